@@ -1,0 +1,622 @@
+/*
+ * oneflight: a thread-safe loading cache. Of all the callers that miss a key, one loads it and the
+ * others wait for that load. This header is the reference.
+ *
+ * These rules hold for every function unless its comment makes an exception:
+ *
+ * - It may be called from any thread, and from inside a loader, callback, destructor or listener.
+ *   The library holds none of its locks while those run. A custom clock or allocator is different:
+ *   it can run under a lock, so it must not call the library, throw or act on thread cancellation.
+ * - A bad argument is answered with ONEFLIGHT_EINVAL. Nothing is printed and nothing aborts.
+ * - A key is any sequence of 0 to ONEFLIGHT_MAX_KEY_SIZE bytes. All of them are compared.
+ * - Sums of times saturate. The clock alone decides whether a deadline has passed, however late
+ *   a thread notices.
+ * - A struct that begins with struct_size is set up with its _INIT macro (C11 or C++11). Later
+ *   releases only append fields, so binaries keep working. A struct from a newer header is accepted
+ *   if the bytes that this library does not know are zero.
+ * - The library starts its threads when it first needs them, with asynchronous signals blocked.
+ * - After fork, parent and child can both go on using a cache that had no call in progress and
+ *   stats.unfinished at 0.
+ */
+#ifndef ONEFLIGHT_ONEFLIGHT_H
+#define ONEFLIGHT_ONEFLIGHT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ONEFLIGHT_VERSION_MAJOR 0
+#define ONEFLIGHT_VERSION_MINOR 1
+#define ONEFLIGHT_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define ONEFLIGHT_API __attribute__((visibility("default")))
+#else
+#define ONEFLIGHT_API
+#endif
+
+/* Backs options.exception_guard in C++ programs. */
+#if defined(__cplusplus) && defined(__cpp_exceptions)
+extern "C++" {
+#include <exception>
+inline void oneflight_catch_all(void (*run)(void *), void *argument)
+{
+    try {
+        run(argument);
+    } catch (...) {
+        if (!std::current_exception())
+            throw; /* pthread_exit unwinds with a foreign exception, which has to go on */
+    }
+}
+}
+#define ONEFLIGHT_EXCEPTION_GUARD oneflight_catch_all
+#else
+#define ONEFLIGHT_EXCEPTION_GUARD NULL
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Time and limits ---- */
+
+/* Nanoseconds on the cache's clock. */
+typedef int64_t oneflight_duration;
+#define ONEFLIGHT_MILLISECOND INT64_C(1000000)
+#define ONEFLIGHT_SECOND (1000 * ONEFLIGHT_MILLISECOND)
+#define ONEFLIGHT_MINUTE (60 * ONEFLIGHT_SECOND)
+#define ONEFLIGHT_HOUR (60 * ONEFLIGHT_MINUTE)
+#define ONEFLIGHT_FOREVER INT64_MAX
+
+/* As a value's TTL, a positive duration is its lifetime, 0 selects the default, and this or any
+ * other negative duration keeps the value out of the cache. */
+#define ONEFLIGHT_NO_CACHE INT64_MIN
+
+#define ONEFLIGHT_MAX_KEY_SIZE 65535
+
+/* What an entry counts toward max_bytes on top of its key and its value or weight, and what each
+ * of its tags counts on top of the tag's length. */
+#define ONEFLIGHT_ENTRY_OVERHEAD 80
+#define ONEFLIGHT_TAG_OVERHEAD 96
+
+/* ---- Outcomes ---- */
+
+typedef enum oneflight_status {
+    ONEFLIGHT_OK = 0,
+    ONEFLIGHT_NOT_FOUND = 1,     /* there is no such row (an empty value is OK, with size 0) */
+    ONEFLIGHT_PENDING = 2,       /* the outcome will be reported later */
+    ONEFLIGHT_ELOAD = -1,        /* the load failed; error_code and error_message say why */
+    ONEFLIGHT_ETIMEDOUT = -2,    /* this caller ran out of time; the load continues */
+    ONEFLIGHT_ECANCELED = -3,    /* this caller's token fired; the load continues */
+    ONEFLIGHT_ELOADTIMEOUT = -4, /* the load took load_timeout or longer */
+    ONEFLIGHT_EDEADLK = -5,      /* the load that this get needs is waiting for its caller */
+    ONEFLIGHT_EBUSY = -6,        /* max_queued_loads or max_waiters is reached */
+    ONEFLIGHT_ECLOSED = -7,      /* the cache is closed */
+    ONEFLIGHT_EINVAL = -8,       /* a bad argument, or a miss with no loader */
+    ONEFLIGHT_ENOMEM = -9        /* memory or a thread could not be had */
+} oneflight_status;
+
+/* A constant string, for any value. */
+ONEFLIGHT_API const char *oneflight_strerror(oneflight_status status);
+
+typedef enum oneflight_source {
+    ONEFLIGHT_SOURCE_NONE,   /* the get reached no entry and no load */
+    ONEFLIGHT_SOURCE_HIT,    /* answered from the cache */
+    ONEFLIGHT_SOURCE_JOINED, /* shared a load that was under way */
+    ONEFLIGHT_SOURCE_LED,    /* started the load */
+    ONEFLIGHT_SOURCE_STALE   /* an expired value, by stale_while_revalidate or stale_if_error */
+} oneflight_source;
+
+/*
+ * The outcome of a get. Pass an uninitialised one: it is filled whatever the call returns.
+ *
+ * Until oneflight_release, `data` and `error_message` neither change nor go away, even if the entry
+ * is replaced or evicted. Copied bytes have malloc's alignment and a NUL behind them. For an
+ * object, `data` is the object and `size` is 0.
+ *
+ * Hold as many results as you like, for as long as you like. Move one by assignment and release it
+ * on any thread; the thread that got it may be gone by then. The struct will never change size.
+ */
+typedef struct oneflight_result {
+    oneflight_status status;
+    oneflight_source source;
+    const void *data;
+    size_t size;
+    int64_t expires_at; /* cache clock; may be FOREVER; at most now if the value was not cached */
+    int error_code;     /* from oneflight_load_fail, also where stale_if_error covers for it */
+    const char *error_message; /* likewise; "" if there is none, never NULL */
+    uint64_t private_[4];
+} oneflight_result;
+
+/* Correct after every status, and harmless on a zeroed or released result. */
+ONEFLIGHT_API void oneflight_release(oneflight_result *result);
+
+/* ---- Loaders ---- */
+
+typedef struct oneflight_cache oneflight_cache;
+typedef struct oneflight_load oneflight_load;
+
+/*
+ * Fetches the value of oneflight_load_key(load). It returns
+ *   OK         after setting a value,
+ *   NOT_FOUND  for a missing row,
+ *   an error,  usually as `return oneflight_load_fail(...)`, or
+ *   PENDING,   and then calls oneflight_load_finish once, from any thread, even before returning.
+ *
+ * All callers of the load share its outcome. Unless not_found_ttl or error_ttl is set, only a value
+ * is cached; its TTL starts when the load finishes. Callers see ELOAD for OK with no value and for
+ * every error other than ENOMEM. They also see it when the loader exits its thread or throws, which
+ * it must not do once it has passed the handle on.
+ *
+ * The handle, with its key and input, is valid until the loader has returned and the load has
+ * finished. Use it from one thread at a time, except for its key, input, tags, time_left and
+ * beaten. A loader can run on any thread, and can outlast the get that started it.
+ */
+typedef oneflight_status oneflight_loader(oneflight_load *load, void *context);
+
+/* Loads several keys of one oneflight_get_many. It calls oneflight_load_finish on each load, before
+ * or after it returns. The array itself is gone when it returns. */
+typedef void oneflight_batch_loader(oneflight_load *const *loads, size_t count, void *context);
+
+/* Frees an object value: on any thread, and possibly well after the value left the cache. */
+typedef void oneflight_destructor(void *object);
+
+/* The key, with a NUL behind it, and the leader's input (NULL if none). `size` may be NULL. */
+ONEFLIGHT_API const char *oneflight_load_key(const oneflight_load *load, size_t *size);
+ONEFLIGHT_API const void *oneflight_load_input(const oneflight_load *load, size_t *size);
+
+/* Makes a copy of the bytes the load's value, in place of any earlier one. */
+ONEFLIGHT_API oneflight_status oneflight_load_set(oneflight_load *load, const void *data,
+                                                  size_t size);
+
+/* Makes the object itself the value; `weight` counts toward max_bytes. `destroy` may be NULL.
+ * Otherwise it runs exactly once, when no result holds the object, even if this call fails. */
+ONEFLIGHT_API oneflight_status oneflight_load_set_object(oneflight_load *load, void *object,
+                                                         size_t weight,
+                                                         oneflight_destructor *destroy);
+
+/* Overrides the request's TTL and default_ttl. Take care with a computed remainder: exactly 0 means
+ * the default, not "already expired". */
+ONEFLIGHT_API void oneflight_load_set_ttl(oneflight_load *load, oneflight_duration ttl);
+
+/* Records the code and a copy of the message for the callers, and returns ELOAD. */
+ONEFLIGHT_API oneflight_status oneflight_load_fail(oneflight_load *load, int code,
+                                                   const char *message);
+
+/* The rest of load_timeout, to put on the loader's own I/O. It is 0 after the timeout or close. */
+ONEFLIGHT_API oneflight_duration oneflight_load_time_left(const oneflight_load *load);
+
+/* Completes a PENDING or batched load with what a loader would have returned. */
+ONEFLIGHT_API void oneflight_load_finish(oneflight_load *load, oneflight_status status);
+
+/* ---- Wrapping loaders ----
+ *
+ * options.interceptor puts a layer, such as a shared cache, in front of all of a cache's loaders.
+ * It is called where the loader or batch loader would have been. For each load, at once or later
+ * and from any thread, it either answers with oneflight_load_finish or calls
+ * oneflight_load_proceed.
+ */
+
+/* Takes the place of a finish. `status` is OK (there is a value), NOT_FOUND, ELOAD or ENOMEM. The
+ * hook may inspect and alter the load, and must then, at once or later, finish it itself. */
+typedef void oneflight_finish_hook(oneflight_load *load, oneflight_status status, void *context);
+
+/* Diverts the next finish of this load to `hook`, whether that comes as a loader's return value or
+ * as oneflight_load_finish. The hook also runs, with ELOAD, if the load times out or the cache
+ * closes before the loader could start. A load has room for one hook. */
+ONEFLIGHT_API void oneflight_load_on_finish(oneflight_load *load, oneflight_finish_hook *hook,
+                                            void *context);
+
+/* Passes intercepted loads of one cache on to their real loaders; those meant for batch_loader go
+ * to it together. From inside the interceptor call that received them, the loaders run right
+ * there. From anywhere else this never blocks: they start as queued loads do (see max_loads). */
+ONEFLIGHT_API void oneflight_load_proceed(oneflight_load *const *loads, size_t count);
+
+/* The value set so far, or NULL, and whether it is an object. `size` may be NULL. */
+ONEFLIGHT_API const void *oneflight_load_value(const oneflight_load *load, size_t *size);
+ONEFLIGHT_API bool oneflight_load_is_object(const oneflight_load *load);
+
+/* The message recorded so far, or "". `code` may be NULL. */
+ONEFLIGHT_API const char *oneflight_load_error(const oneflight_load *load, int *code);
+
+/* The TTL that a value would get, before jitter: positive, FOREVER or NO_CACHE. */
+ONEFLIGHT_API oneflight_duration oneflight_load_ttl(const oneflight_load *load);
+
+/* Whatever the TTL, the outcome expires no later than `time` on the cache's clock. Refresh-ahead
+ * still takes its share of the whole TTL. */
+ONEFLIGHT_API void oneflight_load_expire_by(oneflight_load *load, int64_t time);
+
+/* The load's tags by index, and NULL after the last. */
+ONEFLIGHT_API const char *oneflight_load_tag(const oneflight_load *load, size_t index);
+
+/* Whether this is a background reload. If so, *expires_at (or NULL) gets the expiry of the value
+ * that it is to replace. */
+ONEFLIGHT_API bool oneflight_load_is_refresh(const oneflight_load *load, int64_t *expires_at);
+
+/* Whether a set, invalidate or clear has overtaken the load, so that it will not be stored. */
+ONEFLIGHT_API bool oneflight_load_beaten(const oneflight_load *load);
+
+/* ---- The cache ---- */
+
+/* Provides all memory that belongs to a cache. Tokens, queues and a small record for each thread
+ * belong to none and come from malloc. */
+typedef struct oneflight_allocator {
+    void *(*allocate)(size_t size, void *context); /* with malloc's alignment, or NULL */
+    void (*deallocate)(void *block, size_t size, void *context);
+    void *context;
+} oneflight_allocator;
+
+typedef enum oneflight_removal {
+    ONEFLIGHT_REMOVAL_EXPIRED, /* also an expired value that is replaced, evicted or invalidated */
+    ONEFLIGHT_REMOVAL_EVICTED,
+    ONEFLIGHT_REMOVAL_REPLACED,
+    ONEFLIGHT_REMOVAL_INVALIDATED /* by key, tag or clear, or by a reload that stored no value */
+} oneflight_removal;
+
+/* `key` and `data` are valid during the call. It must not throw or exit its thread, and neither
+ * must a destructor or a callback. */
+typedef void oneflight_listener(const void *key, size_t key_size, const void *data, size_t size,
+                                oneflight_removal why, void *context);
+
+typedef struct oneflight_options {
+    size_t struct_size;
+
+    /* For requests that bring no loader of their own. */
+    oneflight_loader *loader;
+    void *loader_context;
+    /* Default 300 s. Zero or negative means no expiry; NO_CACHE is refused. */
+    oneflight_duration default_ttl;
+    /* Default 1 min, and positive. It runs from the get that leads, time in a queue included. */
+    oneflight_duration load_timeout;
+    /* How often expired entries are swept out. Default 1 min; positive unless cache_nothing. */
+    oneflight_duration cleanup_interval;
+    /* Coalesce loads, and keep none of their outcomes. */
+    bool cache_nothing;
+    /* A promise that no loader blocks. They then run on the thread of the get. */
+    bool nonblocking_loader;
+    /* Start no timer thread, because the program calls oneflight_maintain. */
+    bool manual_maintenance;
+    /* Default 256, at least 1. Loads wait in line for a thread, and one that times out there never
+     * runs. A load that a loader's own get needs starts at once, beyond the limit if necessary. */
+    size_t max_loader_threads;
+    /* Nanoseconds that never run backwards. NULL selects CLOCK_MONOTONIC. */
+    int64_t (*clock)(void *context);
+    void *clock_context;
+    /* The struct is copied. NULL selects malloc. */
+    const oneflight_allocator *allocator;
+
+    /* Limits on the cache as a whole, exact whenever no call is running; 0 is no limit. Only a
+     * value that would break one causes eviction, and that value is always admitted. The exception
+     * is a value that alone exceeds max_bytes: its callers get it, and the cache stays as it is.
+     * An entry counts its key, its value or weight, ONEFLIGHT_ENTRY_OVERHEAD and its tags. */
+    size_t max_entries;
+    size_t max_bytes;
+    /* Told once of each stored value that leaves before close: usually by the call that removed it,
+     * and by the next maintenance at the latest. */
+    oneflight_listener *on_remove;
+    void *listener_context;
+
+    /* The options from here to max_waiters are off at 0, and none may be negative. */
+
+    /* A share of the TTL, 0 to 1. A hit that late in a value's life starts a refresh: a background
+     * load with that get's loader, input and TTL. If it fails, the value stays until it expires and
+     * later refreshes back off. If it finds no row, the value is dropped. */
+    double refresh_ahead;
+    /* 0 to 1: the largest share that is randomly cut from a TTL. FOREVER is never cut. */
+    double ttl_jitter;
+    /* For this long after expiry a get returns the old value as STALE and starts a refresh. */
+    oneflight_duration stale_while_revalidate;
+    /* A load that fails or times out within this long after expiry yields the old value as STALE.
+     */
+    oneflight_duration stale_if_error;
+    /* How long a missing row is remembered and answered as NOT_FOUND with source HIT. */
+    oneflight_duration not_found_ttl;
+    /* How long an ELOAD, or the timeout of a load that had started, is remembered with its code,
+     * message and tags. Meanwhile gets start no load; they receive a stale value where one may be
+     * served, and otherwise the failure with source HIT. */
+    oneflight_duration error_ttl;
+    /* The most loads that may be started and unfinished. Others queue in order, refreshes last.
+     * A queued load starts on a loader thread or, with nonblocking_loader, through its leader's
+     * request.queue, or without one on the thread that made room. A loader's own gets are exempt.
+     */
+    size_t max_loads;
+    /* The most loads that may queue for max_loads. A get that would add one more gives EBUSY. */
+    size_t max_queued_loads;
+    /* The most gets that may wait for one load besides its leader. One more gives EBUSY. */
+    size_t max_waiters;
+    /* For oneflight_get_many. Its context is loader_context. */
+    oneflight_batch_loader *batch_loader;
+
+    /* See "Wrapping loaders". */
+    oneflight_batch_loader *interceptor;
+    void *interceptor_context;
+    /* Loader threads run their work through this. In C++ the _INIT macro sets it to a function that
+     * stops exceptions, which would otherwise end the process for lack of a handler. */
+    void (*exception_guard)(void (*run)(void *), void *argument);
+} oneflight_options;
+
+#define ONEFLIGHT_OPTIONS_INIT                                                                     \
+    {                                                                                              \
+        sizeof(oneflight_options), NULL, NULL, 300 * ONEFLIGHT_SECOND, ONEFLIGHT_MINUTE,           \
+            ONEFLIGHT_MINUTE, false, false, false, 256, NULL, NULL, NULL, 0, 0, NULL, NULL, 0.0,   \
+            0.0, 0, 0, 0, 0, 0, 0, 0, NULL, NULL, NULL, ONEFLIGHT_EXCEPTION_GUARD                  \
+    }
+
+/* Why oneflight_new would refuse the options, as a constant sentence naming the field; or NULL. */
+ONEFLIGHT_API const char *oneflight_options_check(const oneflight_options *options);
+
+/* The options are copied; NULL selects the defaults. On failure *cache is NULL. */
+ONEFLIGHT_API oneflight_status oneflight_new(const oneflight_options *options,
+                                             oneflight_cache **cache);
+
+/* Ends every wait with ECLOSED; a leader that is running its loader sees it once that returns. From
+ * then on gets, peeks and writes give ECLOSED and no queued load starts. Results stay valid. */
+ONEFLIGHT_API void oneflight_close(oneflight_cache *cache);
+
+/*
+ * Closes the cache, waits until its loads and their oneflight_load_finish calls are over, and frees
+ * it. None of the program's functions is called after it returns. NULL is ignored.
+ *
+ * Before calling it, let other calls on the cache return, run the queues and release the results.
+ * It must not be called from a function that the cache calls, or by a thread that still has to
+ * finish a load. An event loop therefore closes, keeps running until stats.unfinished is 0, runs
+ * its queue once more, and then frees.
+ */
+ONEFLIGHT_API void oneflight_free(oneflight_cache *cache);
+
+/* ---- Getting ---- */
+
+/* A token ends the waits of all the gets that carry it, in any cache. Once triggered it stays so.
+ * Triggering is not async-signal-safe. */
+typedef struct oneflight_cancel oneflight_cancel;
+ONEFLIGHT_API oneflight_cancel *oneflight_cancel_new(void); /* NULL without memory */
+ONEFLIGHT_API void oneflight_cancel_trigger(oneflight_cancel *cancel);
+/* Allowed as soon as all its gets have their outcome: inside their callback, too, and even though
+ * the trigger that ended them has not yet returned. */
+ONEFLIGHT_API void oneflight_cancel_free(oneflight_cancel *cancel);
+
+typedef struct oneflight_queue oneflight_queue;
+
+/* The request and what it points to are needed only during the call, `cancel` and `queue` aside. */
+typedef struct oneflight_request {
+    size_t struct_size;
+    const void *key;
+    size_t key_size;
+    /* What the loader needs beyond the key. A get that starts a load copies it, with malloc's
+     * alignment. A get that joins one does not use it, so the key alone must determine the value.
+     * If the input holds pointers, input_retain can secure their targets: it runs on the copy,
+     * within the get and ahead of the loader, and false makes the outcome ENOMEM. input_release
+     * later undoes each retain that succeeded. */
+    const void *input;
+    size_t input_size;
+    bool (*input_retain)(void *input);
+    void (*input_release)(void *input);
+    /* If set, these replace the cache's loader and context for a load that this get starts. */
+    oneflight_loader *loader;
+    void *loader_context;
+    /* Replaces default_ttl unless it is 0, so mind a computed remainder of exactly 0. */
+    oneflight_duration ttl;
+    /* How long this caller waits; FOREVER by default. With zero or less it neither waits nor goes
+     * PENDING: a miss starts the load, and gives ETIMEDOUT if that is not over at once. */
+    oneflight_duration timeout;
+    /* A miss whose token has already fired starts no load. Hits ignore token and timeout. */
+    oneflight_cancel *cancel;
+    /* Names for oneflight_invalidate_tag, each of up to ONEFLIGHT_MAX_KEY_SIZE bytes. An entry
+     * carries those of the get that led its load, and keeps them through refreshes. */
+    const char *const *tags;
+    size_t tag_count;
+    /* Where oneflight_get_async delivers its callback. */
+    oneflight_queue *queue;
+} oneflight_request;
+
+#define ONEFLIGHT_REQUEST_INIT                                                                     \
+    {                                                                                              \
+        sizeof(oneflight_request), NULL, 0, NULL, 0, NULL, NULL, NULL, NULL, 0, ONEFLIGHT_FOREVER, \
+            NULL, NULL, 0, NULL                                                                    \
+    }
+
+/*
+ * Returns the cached value while now < expires_at. Otherwise it joins the load under way for the
+ * key, or leads a new one.
+ *
+ * A leader runs the loader on its own thread, unless it has a timeout or a token, has to queue, or
+ * is part of a get_many. Then a loader thread runs it, and the leader waits like everyone else and
+ * is as free to leave. A C++ exception from a loader on the leader's thread reaches that leader.
+ *
+ * When load_timeout is up, the waiting callers get ELOADTIMEOUT, the next get may lead again, and
+ * a late value is thrown away. A leader that is running the loader finds out when it returns.
+ *
+ * The wait is a pthread cancellation point. Loaders run with cancellation disabled.
+ *
+ * A blocking get that a loader makes on its own thread gives EDEADLK if its wait would complete a
+ * cycle of loads in this cache, however many threads that spans. Any other cycle lasts until
+ * load_timeout.
+ */
+ONEFLIGHT_API oneflight_status oneflight_get(oneflight_cache *cache, const void *key,
+                                             size_t key_size, oneflight_result *result);
+ONEFLIGHT_API oneflight_status oneflight_get_with(oneflight_cache *cache,
+                                                  const oneflight_request *request,
+                                                  oneflight_result *result);
+
+/* Owns `*result`, and must release it or move it elsewhere. */
+typedef void oneflight_callback(oneflight_result *result, void *context);
+
+/*
+ * A get that does not wait and does not run a blocking loader on this thread.
+ *
+ * Any status but PENDING is the outcome, as it always is for a hit: it is in `result`, and there
+ * will be no callback. PENDING promises exactly one callback, which may come before this call has
+ * returned; `result` is left alone from that moment. The callback runs in oneflight_queue_run if
+ * the request names a queue. If not, it runs on whichever thread ends the wait and must not block.
+ * A load's callbacks come after its value is stored, in the order in which the gets joined.
+ */
+ONEFLIGHT_API oneflight_status oneflight_get_async(oneflight_cache *cache,
+                                                   const oneflight_request *request,
+                                                   oneflight_result *result,
+                                                   oneflight_callback *callback, void *context);
+
+/*
+ * Makes `count` gets together and waits for them all, each within its own timeout and token. Keys
+ * coalesce one by one: with each other, with single gets and with other batches.
+ *
+ * The loads that it leads for requests without a loader go to batch_loader in one call; a cache
+ * without one runs its loader for them in parallel. Each counts toward max_loads, and those that
+ * have to queue reach batch_loader in later calls.
+ *
+ * Returns OK, with the outcome of requests[i] in results[i], or else EINVAL or ECLOSED, which is
+ * then in every result too. requests[0].struct_size is the distance between the requests.
+ */
+ONEFLIGHT_API oneflight_status oneflight_get_many(oneflight_cache *cache,
+                                                  const oneflight_request *requests, size_t count,
+                                                  oneflight_result *results);
+
+/* The unexpired value, or NOT_FOUND (for a remembered failure as well). It starts no load, does not
+ * wait, and affects neither the stats nor eviction. */
+ONEFLIGHT_API oneflight_status oneflight_peek(oneflight_cache *cache, const void *key,
+                                              size_t key_size, oneflight_result *result);
+
+typedef struct oneflight_key_part {
+    const void *data;
+    size_t size;
+} oneflight_key_part;
+
+/*
+ * Builds a key from parts, such as tenant, role and path, so that no two lists of parts collide.
+ * Each part is written as its size in two bytes, high byte first, and then its bytes; this encoding
+ * will not change.
+ *
+ * *size passes the capacity of `buffer` in and the size of the key out. It is set even when the
+ * call gives EINVAL because the key exceeds the buffer or ONEFLIGHT_MAX_KEY_SIZE.
+ */
+ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *parts, size_t count,
+                                                  void *buffer, size_t *size);
+
+/* ---- Writing ----
+ *
+ * A write beats the load in flight for its key. That load still answers the callers it already has,
+ * but its outcome is not stored, and a get that begins after the write has returned does not join
+ * it. A write also removes a stale value and a remembered failure.
+ *
+ * A set that cannot store its value removes the old one all the same. It gives OK if that is by
+ * rule (a negative TTL, a value over max_bytes, cache_nothing), and ENOMEM otherwise. Invalidating
+ * and clearing need no memory, and are OK when there is nothing to remove.
+ *
+ * A `ttl` of 0 selects default_ttl, so mind a computed remainder of exactly 0.
+ */
+
+ONEFLIGHT_API oneflight_status oneflight_set(oneflight_cache *cache, const void *key,
+                                             size_t key_size, const void *data, size_t size,
+                                             oneflight_duration ttl);
+/* The object belongs to the cache from here on, even if the call fails. */
+ONEFLIGHT_API oneflight_status oneflight_set_object(oneflight_cache *cache, const void *key,
+                                                    size_t key_size, void *object, size_t weight,
+                                                    oneflight_destructor *destroy,
+                                                    oneflight_duration ttl);
+/* Uses the key, ttl and tags of the request. */
+ONEFLIGHT_API oneflight_status oneflight_set_with(oneflight_cache *cache,
+                                                  const oneflight_request *request,
+                                                  const void *data, size_t size);
+ONEFLIGHT_API oneflight_status oneflight_invalidate(oneflight_cache *cache, const void *key,
+                                                    size_t key_size);
+/* Applies to the entries and loads that carry the tag, in time proportional to their number. */
+ONEFLIGHT_API oneflight_status oneflight_invalidate_tag(oneflight_cache *cache, const char *tag);
+ONEFLIGHT_API oneflight_status oneflight_clear(oneflight_cache *cache);
+
+/* Changes both limits (0 is none), and evicts down to them before it returns. */
+ONEFLIGHT_API oneflight_status oneflight_resize(oneflight_cache *cache, size_t max_entries,
+                                                size_t max_bytes);
+
+/* ---- Watching ---- */
+
+/* The time on the cache's clock. */
+ONEFLIGHT_API int64_t oneflight_now(oneflight_cache *cache);
+
+/* The number of keys whose load a get could join at this moment. */
+ONEFLIGHT_API size_t oneflight_in_flight_count(oneflight_cache *cache);
+
+/*
+ * Does the timer thread's work: ends the waits and loads that are overdue, sweeps out expired
+ * entries once in each cleanup_interval, and frees removed values that no result holds (every one,
+ * if no other thread is inside the library). It returns how long the program can wait before the
+ * next call; an event loop calls it last thing before sleeping.
+ *
+ * Blocking gets time out without it. But only this call makes them notice that a custom clock has
+ * jumped, so a test moves its clock and then calls it.
+ */
+ONEFLIGHT_API oneflight_duration oneflight_maintain(oneflight_cache *cache);
+
+/* The figures are exact when every call in progress is merely waiting. */
+typedef struct oneflight_stats {
+    size_t struct_size;
+    uint64_t hits, joins, leads; /* each get adds to one of these, as soon as that is decided */
+    uint64_t not_found, load_errors, load_timeouts; /* count loads, not their callers */
+    uint64_t caller_timeouts, caller_cancels;
+    uint64_t expirations;
+    uint64_t entries, bytes; /* stored now, remembered failures and missing rows included */
+    uint64_t unfinished;     /* loads queued or running now, even if beaten or timed out */
+    uint64_t evictions;
+    uint64_t stale_hits; /* STALE results; each is also a hit, a join or a lead */
+    uint64_t refreshes;  /* background loads; these are not leads */
+    uint64_t rejected;   /* EBUSY results */
+} oneflight_stats;
+
+#define ONEFLIGHT_STATS_INIT                                                                       \
+    {                                                                                              \
+        sizeof(oneflight_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0                    \
+    }
+
+ONEFLIGHT_API oneflight_status oneflight_get_stats(oneflight_cache *cache, oneflight_stats *stats);
+
+typedef struct oneflight_named_cache {
+    oneflight_cache *cache;
+    const char *name; /* the value of its `cache` label: UTF-8, and different for each cache */
+} oneflight_named_cache;
+
+/*
+ * Writes the stats and a histogram of load times in Prometheus text format, followed by a NUL.
+ *
+ * *size passes the capacity of `buffer` in and the length of the text out. If the text and its NUL
+ * do not fit, the call gives EINVAL and *size is the capacity that it needed; leave some room when
+ * you try again, for the numbers grow. For any other bad argument *size is 0. With names of up to
+ * 100 bytes, 16 KiB for each cache is always enough.
+ */
+ONEFLIGHT_API oneflight_status oneflight_format_metrics(const oneflight_named_cache *caches,
+                                                        size_t count, char *buffer, size_t *size);
+
+/* Valid during the visit. Later releases may append fields. */
+typedef struct oneflight_load_info {
+    const char *key; /* with a NUL behind it */
+    size_t key_size;
+    oneflight_duration age; /* since it was led */
+    size_t waiters;         /* gets waiting for it, the leader among them */
+    bool queued;            /* its loader has not started */
+    bool refresh;
+    bool beaten;
+} oneflight_load_info;
+
+typedef void oneflight_load_visitor(const oneflight_load_info *load, void *context);
+
+/* Visits each load that has neither finished nor timed out, in no particular order. */
+ONEFLIGHT_API oneflight_status oneflight_list_loads(oneflight_cache *cache,
+                                                    oneflight_load_visitor *visit, void *context);
+
+/* ---- Event loops ----
+ *
+ * A queue brings callbacks to the thread of a loop: watch its descriptor, and run the queue when
+ * that is readable. One queue can serve several caches. A forked child needs queues of its own.
+ */
+
+/* NULL without memory or a descriptor. */
+ONEFLIGHT_API oneflight_queue *oneflight_queue_new(void);
+/* Readable exactly while there is work. It is close-on-exec; only poll it. */
+ONEFLIGHT_API int oneflight_queue_fd(const oneflight_queue *queue);
+/* Runs the callbacks and load starts that were waiting when it was called; returns their number. */
+ONEFLIGHT_API size_t oneflight_queue_run(oneflight_queue *queue);
+/* Allowed once every get that named the queue has had its callback. */
+ONEFLIGHT_API void oneflight_queue_free(oneflight_queue *queue);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
