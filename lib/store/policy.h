@@ -8,8 +8,13 @@
 #define OF_STORE_POLICY_H
 
 #include "store/entry.h"
+#include "store/ghost.h"
 
 struct of_policy {
+    struct of_link small, main;
+    size_t count, small_count;
+    size_t sized_for; /* the count that the ghost was made for */
+    struct of_ghost ghost;
     const oneflight_allocator *allocator;
     uint64_t seed; /* of_hash(seed, key) is an entry's hash */
 };

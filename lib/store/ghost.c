@@ -1,0 +1,87 @@
+/*
+ * A bucket is one word of four 16-bit cells, the newest lowest. A cell is a nonzero fingerprint
+ * above a note. Buckets lie in small pages, so that no call allocates or clears much memory.
+ */
+#include "store/ghost.h"
+
+enum { CELL_BITS = 16, BUCKET_CELLS = 4, PAGE_BUCKETS = 1024 };
+
+#define PAGE_BYTES (PAGE_BUCKETS * sizeof(uint64_t))
+#define NOTE_MASK ((1U << OF_GHOST_NOTE_BITS) - 1)
+#define MAX_BUCKETS (UINT32_C(1) << 30)
+
+void of_ghost_resize(struct of_ghost *ghost, size_t notes)
+{
+    size_t buckets = (notes + BUCKET_CELLS - 1) / BUCKET_CELLS;
+    ghost->buckets = buckets < MAX_BUCKETS ? (uint32_t)buckets : MAX_BUCKETS;
+}
+
+static bool move_directory(struct of_ghost *ghost, const oneflight_allocator *allocator,
+                           uint32_t room)
+{
+    uint64_t **pages = NULL;
+    if (room) {
+        pages = of_allocate(allocator, room * sizeof *pages);
+        if (!pages)
+            return false;
+        of_copy(pages, ghost->pages, ghost->page_count * sizeof *pages);
+    }
+    if (ghost->pages)
+        of_deallocate(allocator, ghost->pages, ghost->page_room * sizeof *pages);
+    ghost->pages = pages;
+    ghost->page_room = room;
+    return true;
+}
+
+bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocator)
+{
+    uint32_t wanted = (ghost->buckets + PAGE_BUCKETS - 1) / PAGE_BUCKETS;
+    if (ghost->page_count > wanted) {
+        of_deallocate(allocator, ghost->pages[--ghost->page_count], PAGE_BYTES);
+        return true;
+    }
+    if (ghost->page_room != wanted)
+        return move_directory(ghost, allocator, wanted);
+    if (ghost->page_count == wanted)
+        return false;
+    uint64_t *page = of_allocate(allocator, PAGE_BYTES);
+    if (page)
+        ghost->pages[ghost->page_count++] = memset(page, 0, PAGE_BYTES);
+    return page != NULL;
+}
+
+static uint64_t *find_bucket(const struct of_ghost *ghost, uint64_t hash)
+{
+    uint64_t index = (hash >> 32) * ghost->buckets >> 32;
+    uint64_t page = index / PAGE_BUCKETS;
+    return page < ghost->page_count ? &ghost->pages[page][index % PAGE_BUCKETS] : NULL;
+}
+
+static uint64_t fingerprint(uint64_t hash)
+{
+    uint64_t print = (uint16_t)hash & ~NOTE_MASK;
+    return print ? print : NOTE_MASK + 1;
+}
+
+void of_ghost_put(struct of_ghost *ghost, uint64_t hash, unsigned note)
+{
+    uint64_t *bucket = find_bucket(ghost, hash);
+    if (bucket)
+        *bucket = *bucket << CELL_BITS | fingerprint(hash) | note;
+}
+
+int of_ghost_take(struct of_ghost *ghost, uint64_t hash)
+{
+    uint64_t *bucket = find_bucket(ghost, hash);
+    if (!bucket)
+        return OF_GHOST_NONE;
+    for (unsigned shift = 0; shift < BUCKET_CELLS * CELL_BITS; shift += CELL_BITS) {
+        uint64_t cell = (uint16_t)(*bucket >> shift);
+        if ((cell & ~(uint64_t)NOTE_MASK) == fingerprint(hash)) {
+            uint64_t newer = (UINT64_C(1) << shift) - 1;
+            *bucket = (*bucket & newer) | (*bucket >> CELL_BITS & ~newer);
+            return (int)(cell & NOTE_MASK);
+        }
+    }
+    return OF_GHOST_NONE;
+}

@@ -1,0 +1,31 @@
+/*
+ * Remembers a few bits about recently evicted keys. It is lossy: old notes make way for new ones,
+ * a key may be taken for another, and without memory it remembers nothing.
+ */
+#ifndef OF_STORE_GHOST_H
+#define OF_STORE_GHOST_H
+
+#include "sys/alloc.h"
+
+enum { OF_GHOST_NOTE_BITS = 7, OF_GHOST_NONE = -1 };
+
+/* All zeros is a ghost of no size. */
+struct of_ghost {
+    uint64_t **pages;
+    uint32_t buckets;    /* how many the hashes are spread over */
+    uint32_t page_count; /* follows `buckets` a page at a time */
+    uint32_t page_room;  /* the length of `pages` */
+};
+
+/* Sets the number of notes to keep, at two bytes each. Those it has become noise. */
+void of_ghost_resize(struct of_ghost *ghost, size_t notes);
+
+/* Allocates or frees at most one page on the way to that size. False if there is no more to do. */
+bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocator);
+
+void of_ghost_put(struct of_ghost *ghost, uint64_t hash, unsigned note);
+
+/* Returns and forgets the key's note, or gives OF_GHOST_NONE. */
+int of_ghost_take(struct of_ghost *ghost, uint64_t hash);
+
+#endif
