@@ -1,0 +1,25 @@
+file(GLOB sources CONFIGURE_DEPENDS sys/*.c store/*.c flight/*.c cache/*.c)
+if(NOT sources)
+    file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/empty.c" "typedef int empty;\n")
+    set(sources "${CMAKE_CURRENT_BINARY_DIR}/empty.c")
+endif()
+set(ONEFLIGHT_CORE_SOURCES ${sources} PARENT_SCOPE)
+
+# What it takes to compile and link the core's sources.
+add_library(oneflight_private INTERFACE)
+target_include_directories(oneflight_private INTERFACE . "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(oneflight_private SYSTEM INTERFACE
+    "${ONEFLIGHT_CK_INCLUDE_DIR}" "${ONEFLIGHT_XXHASH_INCLUDE_DIR}")
+target_compile_options(oneflight_private INTERFACE -fexceptions)
+target_link_libraries(oneflight_private INTERFACE "${ONEFLIGHT_CK_LIBRARY}" Threads::Threads)
+
+oneflight_add_libraries(oneflight oneflight static ${sources})
+target_link_libraries(oneflight_objects PRIVATE oneflight_private)
+target_link_libraries(oneflight PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
+target_link_libraries(oneflight_static PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
+
+# The core with its internal headers and symbols, for white-box tests.
+add_library(oneflight_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:oneflight_objects>)
+target_link_libraries(oneflight_internal PUBLIC oneflight_private)
+
+oneflight_add_subdirectories()
