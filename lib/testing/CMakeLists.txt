@@ -1,0 +1,3 @@
+oneflight_install_library(testing
+    DESCRIPTION "Fake clock and database for tests of programs that use oneflight"
+    SOURCES clock.c db.c query.c run_all.c wait.c)
