@@ -24,6 +24,7 @@ set(ONEFLIGHT_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as thread or 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/install.cmake)
 include(cmake/library.cmake)
 
 # Adds each folder below the current one that has a CMakeLists.txt.

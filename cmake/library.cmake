@@ -12,8 +12,15 @@ function(oneflight_install_library name)
 
     oneflight_add_libraries(${shared} ${name} ${name}_static ${arg_SOURCES})
     target_link_libraries(${shared}_objects PRIVATE ${dependencies})
-    target_link_libraries(${shared} PUBLIC oneflight PRIVATE ${dependencies})
-    target_link_libraries(${shared}_static PUBLIC oneflight_static PRIVATE ${dependencies})
+    target_link_libraries(${shared} PUBLIC oneflight PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
+    target_link_libraries(${shared}_static PUBLIC oneflight_static
+        PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
+
+    set(libraries "")
+    foreach(module IN LISTS arg_REQUIRES)
+        list(APPEND libraries ${${module}_LIBRARIES})
+    endforeach()
+    oneflight_install(${name} ${shared} "${arg_DESCRIPTION}" "${libraries}")
 endfunction()
 
 # Compiles the sources once, as <shared>_objects, for the libraries <shared> and <shared>_static.

@@ -1,8 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS sys/*.c store/*.c flight/*.c cache/*.c)
-if(NOT sources)
-    file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/empty.c" "typedef int empty;\n")
-    set(sources "${CMAKE_CURRENT_BINARY_DIR}/empty.c")
-endif()
 set(ONEFLIGHT_CORE_SOURCES ${sources} PARENT_SCOPE)
 
 # What it takes to compile and link the core's sources.
@@ -16,7 +12,9 @@ target_link_libraries(oneflight_private INTERFACE "${ONEFLIGHT_CK_LIBRARY}" Thre
 oneflight_add_libraries(oneflight oneflight static ${sources})
 target_link_libraries(oneflight_objects PRIVATE oneflight_private)
 target_link_libraries(oneflight PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
-target_link_libraries(oneflight_static PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
+target_link_libraries(oneflight_static PRIVATE "$<BUILD_INTERFACE:${ONEFLIGHT_CK_LIBRARY}>")
+oneflight_install(oneflight oneflight "${PROJECT_DESCRIPTION}" ck)
+oneflight_install_package()
 
 # The core with its internal headers and symbols, for white-box tests.
 add_library(oneflight_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:oneflight_objects>)
