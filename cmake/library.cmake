@@ -33,6 +33,7 @@ function(oneflight_add_libraries shared shared_alias static_alias)
     set_target_properties(${objects} PROPERTIES POSITION_INDEPENDENT_CODE ON
         C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
     target_include_directories(${objects} PRIVATE "${PROJECT_SOURCE_DIR}/include")
+    target_include_directories(${objects} SYSTEM PRIVATE "${ONEFLIGHT_XXHASH_INCLUDE_DIR}")
     # -fexceptions: C++ exceptions and thread cancellation unwind through the library.
     # -fno-lto: objcopy, below, needs machine code.
     target_compile_options(${objects} PRIVATE

@@ -1,0 +1,28 @@
+# Never built: this tells clang-tidy how to compile the files.
+file(GLOB sources CONFIGURE_DEPENDS consumer/*.c)
+if(CMAKE_CXX_COMPILER)
+    list(APPEND sources consumer/oneflight.cpp)
+endif()
+add_library(packaging_sources OBJECT EXCLUDE_FROM_ALL abi.c ${sources})
+oneflight_strict(packaging_sources)
+target_link_libraries(packaging_sources PRIVATE oneflight::oneflight)
+
+# These tests install this build and use it as a user would, which is without a sanitizer.
+if(ONEFLIGHT_SANITIZE OR NOT ONEFLIGHT_INSTALL)
+    return()
+endif()
+find_program(PYTHON3_EXECUTABLE python3)
+find_package(Git QUIET)
+if(NOT PYTHON3_EXECUTABLE OR NOT GIT_FOUND OR NOT CMAKE_CXX_COMPILER)
+    oneflight_skip("the packaging tests" "python3, git or a C++ compiler")
+    return()
+endif()
+
+set(environment "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}" "CMAKE=${CMAKE_COMMAND}"
+    "CTEST=${CMAKE_CTEST_COMMAND}" "ONEFLIGHT_BUILD=${PROJECT_BINARY_DIR}"
+    "ONEFLIGHT_LIBDIR=${CMAKE_INSTALL_LIBDIR}" "ONEFLIGHT_VERSION=${PROJECT_VERSION}")
+foreach(name abi docs installed source)
+    add_test(NAME packaging-${name} COMMAND "${PYTHON3_EXECUTABLE}" -B -m unittest test_${name}
+        WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+    set_tests_properties(packaging-${name} PROPERTIES LABELS once ENVIRONMENT "${environment}")
+endforeach()
