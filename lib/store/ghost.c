@@ -8,12 +8,16 @@ enum { CELL_BITS = 16, BUCKET_CELLS = 4, PAGE_BUCKETS = 1024 };
 
 #define PAGE_BYTES (PAGE_BUCKETS * sizeof(uint64_t))
 #define NOTE_MASK ((1U << OF_GHOST_NOTE_BITS) - 1)
+#define EACH_CELL UINT64_C(0x0001000100010001)
 #define MAX_BUCKETS (UINT32_C(1) << 30)
 
 void of_ghost_resize(struct of_ghost *ghost, size_t notes)
 {
     size_t buckets = (notes + BUCKET_CELLS - 1) / BUCKET_CELLS;
     ghost->buckets = buckets < MAX_BUCKETS ? (uint32_t)buckets : MAX_BUCKETS;
+    ghost->mask = 0;
+    while (ghost->mask + 1 < ghost->buckets)
+        ghost->mask = ghost->mask * 2 + 1;
 }
 
 static bool move_directory(struct of_ghost *ghost, const oneflight_allocator *allocator,
@@ -50,10 +54,13 @@ bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocato
     return page != NULL;
 }
 
+/* Linear hashing. Under a byte limit the size changes all the time, and this way only the keys of
+ * the buckets that come or go are displaced. */
 static uint64_t *find_bucket(const struct of_ghost *ghost, uint64_t hash)
 {
-    uint64_t index = (hash >> 32) * ghost->buckets >> 32;
-    uint64_t page = index / PAGE_BUCKETS;
+    uint32_t index = (uint32_t)(hash >> 32) & ghost->mask;
+    index &= ghost->mask >> (index >= ghost->buckets);
+    uint32_t page = index / PAGE_BUCKETS;
     return page < ghost->page_count ? &ghost->pages[page][index % PAGE_BUCKETS] : NULL;
 }
 
@@ -75,13 +82,14 @@ int of_ghost_take(struct of_ghost *ghost, uint64_t hash)
     uint64_t *bucket = find_bucket(ghost, hash);
     if (!bucket)
         return OF_GHOST_NONE;
-    for (unsigned shift = 0; shift < BUCKET_CELLS * CELL_BITS; shift += CELL_BITS) {
-        uint64_t cell = (uint16_t)(*bucket >> shift);
-        if ((cell & ~(uint64_t)NOTE_MASK) == fingerprint(hash)) {
-            uint64_t newer = (UINT64_C(1) << shift) - 1;
-            *bucket = (*bucket & newer) | (*bucket >> CELL_BITS & ~newer);
-            return (int)(cell & NOTE_MASK);
-        }
-    }
-    return OF_GHOST_NONE;
+    /* Compares all four at once: a branch for each would be mispredicted. The subtraction borrows
+     * only from an equal cell, so the lowest flag, which is the newest match, is always true. */
+    uint64_t unequal = (*bucket & ~(EACH_CELL * NOTE_MASK)) ^ (EACH_CELL * fingerprint(hash));
+    uint64_t flags = (unequal - EACH_CELL) & ~unequal & (EACH_CELL << (CELL_BITS - 1));
+    if (!flags)
+        return OF_GHOST_NONE;
+    int shift = __builtin_ctzll(flags) - (CELL_BITS - 1);
+    uint64_t cell = (uint16_t)(*bucket >> shift);
+    *bucket ^= cell << shift;
+    return (int)(cell & NOTE_MASK);
 }

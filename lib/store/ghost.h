@@ -13,11 +13,12 @@ enum { OF_GHOST_NOTE_BITS = 7, OF_GHOST_NONE = -1 };
 struct of_ghost {
     uint64_t **pages;
     uint32_t buckets;    /* how many the hashes are spread over */
+    uint32_t mask;       /* the next power of two from `buckets`, less one */
     uint32_t page_count; /* follows `buckets` a page at a time */
     uint32_t page_room;  /* the length of `pages` */
 };
 
-/* Sets the number of notes to keep, at two bytes each. Those it has become noise. */
+/* Sets the number of notes to keep, at two bytes each. A small change loses few of them. */
 void of_ghost_resize(struct of_ghost *ghost, size_t notes);
 
 /* Allocates or frees at most one page on the way to that size. False if there is no more to do. */

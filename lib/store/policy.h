@@ -11,9 +11,19 @@
 #include "store/ghost.h"
 
 struct of_policy {
-    struct of_link small, main;
-    size_t count, small_count;
-    size_t sized_for; /* the count that the ghost was made for */
+    /* What adds and evictions write: 64 bytes. The queues are rings, NULL when empty. */
+    struct of_link *oldest;  /* of the small queue */
+    struct of_link *halfway; /* the oldest of its young entries */
+    struct of_link *hand;    /* of the main queue */
+    size_t count, small_count, young_count;
+    uint64_t clock;      /* advanced by each new key */
+    uint32_t main_clock; /* advanced by each eviction from the main queue */
+    uint32_t share;      /* of `count`, that the small queue aims for */
+
+    /* What they mostly only read. */
+    size_t capacity; /* about the count at the latest eviction; 0 before the first */
+    uint64_t clock_step;
+    uint32_t share_step;
     struct of_ghost ghost;
     const oneflight_allocator *allocator;
     uint64_t seed; /* of_hash(seed, key) is an entry's hash */
