@@ -1,0 +1,157 @@
+/* What must hold whatever the workload: sound queues, bounded work and bounded memory. */
+#include "model.h"
+
+#include <criterion/criterion.h>
+
+enum { PAGE = 8192, LARGE = 200000 };
+
+TestSuite(structure, .timeout = 60);
+
+static void do_something(struct model *model, size_t max_limit)
+{
+    size_t key = model_random(model, model->keys), choice = model_random(model, 1000);
+    if (choice < 2) {
+        model_resize(model, 1 + model_random(model, max_limit));
+    } else if (choice < 3) {
+        for (key = 0; key < model->keys; key++)
+            if (model_has(model, key))
+                model_remove(model, key);
+    } else if (choice < 700 || !model_has(model, key)) {
+        model_get(model, key);
+    } else if (choice < 800) {
+        model_replace(model, key);
+    } else if (choice < 900) {
+        model->items[key].entry.expires_at = model->now;
+    } else {
+        model_remove(model, key);
+    }
+}
+
+Test(structure, stays_sound_under_random_calls_and_failing_allocations)
+{
+    static const size_t limits[] = {1, 2, 3, 10, 100};
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        for (size_t fail_every = 0; fail_every < 4; fail_every++) {
+            struct model *model = model_new(2 * limits[i] + 1, limits[i]);
+            model->meter.fail_every = fail_every;
+            model->random = fail_every << 20;
+            for (int step = 0; step < 5000; step++) {
+                do_something(model, limits[i]);
+                model_check(model);
+            }
+            model_free(model);
+        }
+    }
+}
+
+/* Returns how many entries one miss changes. */
+static size_t touched_by_miss(struct model *model, size_t key)
+{
+    size_t size = model->keys * sizeof(struct item), touched = 0;
+    char *before = memcpy(malloc(size), model->items, size), *after = (char *)model->items;
+    model_get(model, key);
+    for (size_t at = 0; at < size; at += sizeof(struct item))
+        touched += memcmp(before + at, after + at, sizeof(struct item)) != 0;
+    free(before);
+    return touched;
+}
+
+static void visit_all(struct model *model)
+{
+    for (size_t key = 0; key < model->keys; key++)
+        if (model_has(model, key))
+            model_get(model, key);
+}
+
+Test(structure, a_miss_touches_few_entries_though_all_are_hot)
+{
+    enum { LIMIT = 5000 };
+    struct model *model = model_new(2 * LIMIT + 2, LIMIT);
+    model_sweep(model, 0, LIMIT);
+    visit_all(model);
+    cr_assert_lt(touched_by_miss(model, 2 * LIMIT), 40, "in the main queue");
+
+    model_sweep(model, LIMIT, LIMIT);
+    visit_all(model);
+    cr_assert_gt(model->policy.small_count, 64);
+    cr_assert_lt(touched_by_miss(model, 2 * LIMIT + 1), 40, "in the small queue");
+
+    for (size_t key = 2 * LIMIT - 200; key < 2 * LIMIT; key++) {
+        visit_all(model);
+        if (!model_has(model, key) && key % 10 == 0)
+            cr_assert_lt(touched_by_miss(model, key), 80, "for a key that the ghost knows");
+    }
+    model_free(model);
+}
+
+Test(structure, takes_no_memory_before_the_first_eviction)
+{
+    struct model *model = model_new(1000, 1000);
+    model_sweep(model, 0, 1000);
+    model_replace(model, 1);
+    model_remove(model, 2);
+    cr_assert_eq(model->meter.calls, 0);
+    model_free(model);
+}
+
+Test(structure, memory_follows_the_count_a_page_at_a_time)
+{
+    struct model *model = model_new(LARGE + 1000, LARGE);
+    struct meter *meter = &model->meter;
+    model_sweep(model, 0, LARGE);
+    for (size_t key = LARGE; key < model->keys; key++) {
+        meter->traffic = 0;
+        model_get(model, key);
+        cr_assert_leq(meter->traffic, PAGE);
+    }
+    cr_assert_geq(meter->held, 5 * LARGE);
+    cr_assert_leq(meter->held, 5 * LARGE + 2 * PAGE);
+
+    model_resize(model, LARGE / 4);
+    cr_assert_leq(meter->held, 6 * LARGE / 4);
+
+    for (size_t key = 0; key < model->keys; key++) {
+        meter->traffic = 0;
+        if (model_has(model, key))
+            model_remove(model, key);
+        if (meter->traffic > 2 * PAGE || meter->held > 10 * model->policy.count + 8 * PAGE)
+            cr_assert_fail("moved %zu bytes, and holds %zu", meter->traffic, meter->held);
+    }
+    cr_assert_eq(meter->held, 0);
+    model_free(model);
+}
+
+Test(structure, the_ghost_appears_once_there_is_memory)
+{
+    struct model *model = model_new(2000, 100);
+    model->meter.fail_every = 1;
+    model_sweep(model, 0, 1000);
+    cr_assert_eq(model->meter.held, 0);
+    model->meter.fail_every = 0;
+    model_sweep(model, 1000, 1000);
+    cr_assert_geq(model->meter.held, PAGE);
+    model_free(model);
+}
+
+Test(structure, a_dead_entry_goes_first_though_visited)
+{
+    struct model *model = model_new(2000, 1000);
+    model_sweep(model, 0, 1000);
+    model_sweep(model, 0, 10);
+    model->items[5].entry.expires_at = model->now;
+    model->items[3].entry.expires_at = model->now + 1;
+    cr_assert_eq(model_evict(model), 5, "on the hand's way");
+
+    model_sweep(model, 1000, 1000);
+    struct item *resting = OF_CONTAINER(model->policy.hand, struct item, entry.link);
+    model_get(model, resting->key);
+    resting->entry.expires_at = model->now;
+    cr_assert_eq(model_evict(model), resting->key, "under the hand, though it is the FIFO's turn");
+
+    model_get(model, 5);
+    struct item *oldest = OF_CONTAINER(model->policy.oldest, struct item, entry.link);
+    model_get(model, oldest->key);
+    oldest->entry.expires_at = model->now;
+    cr_assert_eq(model_evict(model), oldest->key, "at the end of the FIFO");
+    model_free(model);
+}
