@@ -196,6 +196,13 @@ static void set_capacity(struct of_policy *policy, size_t capacity)
     of_ghost_resize(&policy->ghost, capacity * 5 / 2);
 }
 
+/* Unseeded, so that the same calls evict the same entries in every run. Keys made to collide can
+ * only push out each other's notes, at no cost in time. */
+static uint64_t ghost_hash(struct of_entry *entry)
+{
+    return of_hash(0, of_entry_key(entry), entry->key_size);
+}
+
 static unsigned main_tick(const struct of_policy *policy)
 {
     return policy->main_clock >> MAIN_CLOCK_FRACTION_BITS;
@@ -206,7 +213,7 @@ static unsigned ticks_since(unsigned note, unsigned now)
     return (now - note) % FROM_MAIN;
 }
 
-static void remember(struct of_policy *policy, const struct of_entry *victim, uint64_t hash)
+static void remember(struct of_policy *policy, struct of_entry *victim)
 {
     unsigned note = last_use(victim) % FROM_MAIN;
     if ((victim->policy & QUEUE_MASK) == MAIN) {
@@ -214,7 +221,7 @@ static void remember(struct of_policy *policy, const struct of_entry *victim, ui
         policy->main_clock +=
             (uint32_t)(policy->clock_step >> (CLOCK_FRACTION_BITS - MAIN_CLOCK_FRACTION_BITS));
     }
-    of_ghost_put(&policy->ghost, hash, note);
+    of_ghost_put(&policy->ghost, ghost_hash(victim), note);
 }
 
 /* Gives room to the queue that only just missed keeping the key. */
@@ -260,12 +267,13 @@ void of_policy_destroy(struct of_policy *policy)
 void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t hash,
                    unsigned standing)
 {
+    (void)hash;
     /* While the cache fills nothing competes for room, so there is nothing to filter. */
     bool to_main = (standing & QUEUE_MASK) == MAIN || policy->count >= 2 * policy->capacity;
     policy->count++;
     if (!to_main && !standing) {
         policy->clock += policy->clock_step;
-        int note = of_ghost_take(&policy->ghost, hash);
+        int note = of_ghost_take(&policy->ghost, ghost_hash(entry));
         if (note != OF_GHOST_NONE) {
             adapt(policy, (unsigned)note);
             to_main = earns_main(policy, (unsigned)note);
@@ -314,7 +322,7 @@ struct of_entry *of_policy_evict(struct of_policy *policy, int64_t dead_by, uint
     struct of_entry *victim = choose_victim(policy, dead_by);
     *hash = of_hash(policy->seed, of_entry_key(victim), victim->key_size);
     if (victim->expires_at > dead_by) /* more room would not have saved a dead one */
-        remember(policy, victim, *hash);
+        remember(policy, victim);
     take_out(policy, victim);
     return victim;
 }
