@@ -133,6 +133,20 @@ Test(structure, the_ghost_appears_once_there_is_memory)
     model_free(model);
 }
 
+Test(structure, an_entry_used_often_outlasts_those_used_once_since)
+{
+    static const size_t uses[] = {0, 0, 0, 1, 2};
+    struct model *model = model_new(3, 3);
+    model_sweep(model, 0, 3);
+    for (size_t i = 0; i < sizeof uses / sizeof *uses; i++) {
+        model_get(model, uses[i]);
+        model_replace(model, uses[i]); /* turns the visit into credit */
+    }
+    cr_assert_eq(model_evict(model), 1);
+    cr_assert_eq(model_evict(model), 2);
+    model_free(model);
+}
+
 Test(structure, a_dead_entry_goes_first_though_visited)
 {
     struct model *model = model_new(2000, 1000);

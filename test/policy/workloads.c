@@ -93,6 +93,16 @@ Test(workloads, a_loop_takes_up_the_room_that_a_resize_adds)
     cr_assert_gt(model_sweep(model, 0, 3 * LIMIT), 0.9 * 3 * LIMIT / 2);
 }
 
+Test(workloads, a_loop_takes_up_the_room_that_removals_leave)
+{
+    loop(0, 2 * LIMIT, 30);
+    for (size_t key = 0; model->policy.count > LIMIT * 6 / 10; key++)
+        if (model_has(model, key))
+            model_remove(model, key);
+    loop(0, 2 * LIMIT, 3);
+    cr_assert_gt(model_sweep(model, 0, 2 * LIMIT), 0.9 * LIMIT);
+}
+
 Test(workloads, skewed_keys_come_close_to_the_best_fixed_choice)
 {
     zipf(0, 20 * LIMIT, 50000);
