@@ -93,7 +93,8 @@ typedef enum oneflight_status {
     ONEFLIGHT_EBUSY = -6,        /* max_queued_loads or max_waiters is reached */
     ONEFLIGHT_ECLOSED = -7,      /* the cache is closed */
     ONEFLIGHT_EINVAL = -8,       /* a bad argument, or a miss with no loader */
-    ONEFLIGHT_ENOMEM = -9        /* memory or a thread could not be had */
+    ONEFLIGHT_ENOMEM = -9,       /* memory or a thread could not be had */
+    ONEFLIGHT_EUNAVAILABLE = -10 /* Redis did not answer; only from <oneflight/redis.h> */
 } oneflight_status;
 
 /* A constant string, for any value. */
@@ -247,7 +248,7 @@ typedef struct oneflight_allocator {
 } oneflight_allocator;
 
 typedef enum oneflight_removal {
-    ONEFLIGHT_REMOVAL_EXPIRED, /* also an expired value that is replaced, evicted or invalidated */
+    ONEFLIGHT_REMOVAL_EXPIRED, /* also an expired value that is replaced or evicted */
     ONEFLIGHT_REMOVAL_EVICTED,
     ONEFLIGHT_REMOVAL_REPLACED,
     ONEFLIGHT_REMOVAL_INVALIDATED /* by key, tag or clear, or by a reload that stored no value */

@@ -1,0 +1,31 @@
+/*
+ * Atomics that synchronise threads. Each is a point at which the schedule explorer may switch
+ * threads; in every other build that is nothing. Atomics that order nothing, such as counters, use
+ * <stdatomic.h> directly.
+ */
+#ifndef OF_SYS_ATOMIC_H
+#define OF_SYS_ATOMIC_H
+
+#include <stdatomic.h>
+
+#ifdef OF_EXPLORE
+void of_schedule_point(const volatile void *object);
+#else
+#define of_schedule_point(object) ((void)0)
+#endif
+
+#define of_load(object, order)                                                                     \
+    (of_schedule_point(object), atomic_load_explicit(object, memory_order_##order))
+#define of_store(object, value, order)                                                             \
+    (of_schedule_point(object), atomic_store_explicit(object, value, memory_order_##order))
+#define of_exchange(object, value, order)                                                          \
+    (of_schedule_point(object), atomic_exchange_explicit(object, value, memory_order_##order))
+#define of_fetch_add(object, value, order)                                                         \
+    (of_schedule_point(object), atomic_fetch_add_explicit(object, value, memory_order_##order))
+#define of_fetch_sub(object, value, order)                                                         \
+    (of_schedule_point(object), atomic_fetch_sub_explicit(object, value, memory_order_##order))
+/* Sequentially consistent. */
+#define of_compare_exchange(object, expected, value)                                               \
+    (of_schedule_point(object), atomic_compare_exchange_strong(object, expected, value))
+
+#endif

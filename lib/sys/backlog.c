@@ -1,0 +1,62 @@
+#include "sys/backlog.h"
+
+void of_backlog_init(struct of_backlog *backlog)
+{
+    for (int lane = 0; lane < OF_PRIORITIES; lane++) {
+        of_list_init(&backlog->lanes[lane]);
+        backlog->counts[lane] = 0;
+    }
+}
+
+void of_backlog_push(struct of_backlog *backlog, struct of_task *first)
+{
+    for (struct of_task *task = first; task; task = task->sibling) {
+        task->lane = atomic_load_explicit(&task->priority, memory_order_relaxed);
+        of_list_append(&backlog->lanes[task->lane], &task->link);
+        backlog->counts[task->lane]++;
+        atomic_store_explicit(&task->place, backlog, memory_order_relaxed);
+    }
+}
+
+static bool holds(struct of_backlog *backlog, struct of_task *task)
+{
+    return atomic_load_explicit(&task->place, memory_order_relaxed) == backlog;
+}
+
+bool of_backlog_withdraw(struct of_backlog *backlog, struct of_task *task)
+{
+    if (!holds(backlog, task))
+        return false;
+    of_unlink(&task->link);
+    backlog->counts[task->lane]--;
+    task->sibling = NULL;
+    atomic_store_explicit(&task->place, NULL, memory_order_relaxed);
+    return true;
+}
+
+struct of_task *of_backlog_pop(struct of_backlog *backlog, size_t most)
+{
+    int lane = 0;
+    while (lane < OF_PRIORITIES - 1 && !backlog->counts[lane])
+        lane++;
+    struct of_task *first = NULL;
+    struct of_task **end = &first;
+    for (; most && backlog->counts[lane]; most--) {
+        struct of_task *task = OF_CONTAINER(backlog->lanes[lane].next, struct of_task, link);
+        if (first && (!first->group || task->group != first->group))
+            break;
+        of_backlog_withdraw(backlog, task);
+        *end = task;
+        end = &task->sibling;
+    }
+    return first;
+}
+
+void of_backlog_promote(struct of_backlog *backlog, struct of_task *task)
+{
+    if (holds(backlog, task) &&
+        task->lane != atomic_load_explicit(&task->priority, memory_order_relaxed)) {
+        of_backlog_withdraw(backlog, task);
+        of_backlog_push(backlog, task);
+    }
+}

@@ -1,0 +1,73 @@
+/* A cache's clock, and arithmetic on its times. */
+#ifndef OF_SYS_CLOCK_H
+#define OF_SYS_CLOCK_H
+
+#include "sys/os.h"
+
+#include <time.h>
+
+struct of_clock {
+    int64_t (*read)(void *context); /* NULL for CLOCK_MONOTONIC */
+    void *context;
+};
+
+/* Always before FOREVER, so that no deadline needs a special case for it. */
+static inline int64_t of_now(const struct of_clock *clock)
+{
+    int64_t now = clock->read ? clock->read(clock->context) : of_monotonic_now();
+    return now < ONEFLIGHT_FOREVER ? now : ONEFLIGHT_FOREVER - 1;
+}
+
+/* True if the coarse clock, which is several times cheaper, shows that `time` is still to come.
+ * It normally lags by a tick; the margin is for a virtual machine whose ticks are held up. */
+OF_INLINE bool of_surely_before(const struct of_clock *clock, int64_t time)
+{
+    if (time == ONEFLIGHT_FOREVER)
+        return true;
+    if (of_unlikely(clock->read))
+        return false;
+    struct timespec coarse;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+    return (coarse.tv_sec + 1) * ONEFLIGHT_SECOND + coarse.tv_nsec < time;
+}
+
+static inline int64_t of_earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t of_later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t of_time_add(int64_t time, oneflight_duration duration)
+{
+    int64_t sum;
+    if (duration == ONEFLIGHT_FOREVER)
+        return ONEFLIGHT_FOREVER;
+    if (__builtin_add_overflow(time, duration, &sum))
+        return duration > 0 ? INT64_MAX : INT64_MIN;
+    return sum;
+}
+
+/* From `now` to `time`; 0 if that has passed. */
+static inline oneflight_duration of_time_until(int64_t time, int64_t now)
+{
+    int64_t difference;
+    if (time <= now)
+        return 0;
+    if (time == ONEFLIGHT_FOREVER || __builtin_sub_overflow(time, now, &difference))
+        return ONEFLIGHT_FOREVER;
+    return difference;
+}
+
+/* How long to sleep for `duration` to pass on the clock. A custom clock may stand still just short
+ * of a deadline, which must not make the sleeper spin. */
+static inline oneflight_duration of_sleep_for(const struct of_clock *clock,
+                                              oneflight_duration duration)
+{
+    return clock->read ? of_later(duration, ONEFLIGHT_MILLISECOND) : duration;
+}
+
+#endif

@@ -1,0 +1,66 @@
+#include "sys/heap.h"
+
+#include <stddef.h>
+
+static void attach(struct of_heap_node **from, struct of_heap_node *node)
+{
+    *from = node;
+    if (node)
+        node->from = from;
+}
+
+/* Joins two trees. The caller attaches the root that is returned and sets its sibling. */
+static struct of_heap_node *meld(struct of_heap_node *a, struct of_heap_node *b)
+{
+    if (!a || !b)
+        return a ? a : b;
+    bool a_first = a->time != b->time ? a->time < b->time : a->order < b->order;
+    struct of_heap_node *root = a_first ? a : b;
+    struct of_heap_node *under = a_first ? b : a;
+    attach(&under->sibling, root->child);
+    attach(&root->child, under);
+    return root;
+}
+
+/* Melds a row of siblings in pairs, and then the pairs from the last to the first. */
+static struct of_heap_node *meld_row(struct of_heap_node *row)
+{
+    struct of_heap_node *pairs = NULL;
+    while (row) {
+        struct of_heap_node *second = row->sibling;
+        struct of_heap_node *rest = second ? second->sibling : NULL;
+        struct of_heap_node *pair = meld(row, second);
+        pair->sibling = pairs;
+        pairs = pair;
+        row = rest;
+    }
+    struct of_heap_node *root = NULL;
+    while (pairs) {
+        struct of_heap_node *rest = pairs->sibling;
+        root = meld(root, pairs);
+        pairs = rest;
+    }
+    return root;
+}
+
+static void meld_in(struct of_heap *heap, struct of_heap_node *tree)
+{
+    attach(&heap->first, meld(heap->first, tree));
+    if (heap->first)
+        heap->first->sibling = NULL;
+}
+
+void of_heap_add(struct of_heap *heap, struct of_heap_node *node, int64_t time)
+{
+    *node = (struct of_heap_node){.time = time, .order = heap->added++};
+    meld_in(heap, node);
+}
+
+void of_heap_remove(struct of_heap *heap, struct of_heap_node *node)
+{
+    if (!node->from)
+        return;
+    attach(node->from, node->sibling);
+    node->from = NULL;
+    meld_in(heap, meld_row(node->child));
+}
