@@ -81,8 +81,38 @@ void of_entry_retain(struct of_entry *entry);
  */
 void of_entry_release(const oneflight_allocator *allocator, struct of_entry *entry);
 
-/* What it counts toward max_bytes. */
+/* Destroys an object that never became an entry. No lock may be held. */
+void of_value_discard(const struct of_value *value);
+
+/* What an entry counts toward max_bytes. */
+size_t of_charge(size_t key_size, size_t weight, size_t tag_charge);
 size_t of_entry_charge(struct of_entry *entry);
+
+/* Entries in order, linked through gone.next. All zeros is empty. */
+struct of_entries {
+    struct of_entry *first, *last;
+    size_t count;
+};
+
+static inline void of_entries_push(struct of_entries *entries, struct of_entry *entry)
+{
+    entry->gone.next = NULL;
+    if (entries->count++)
+        entries->last->gone.next = entry;
+    else
+        entries->first = entry;
+    entries->last = entry;
+}
+
+static inline struct of_entry *of_entries_pop(struct of_entries *entries)
+{
+    struct of_entry *entry = entries->first;
+    if (entry) {
+        entries->first = entry->gone.next;
+        entries->count--;
+    }
+    return entry;
+}
 
 static inline char *of_entry_key(struct of_entry *entry)
 {
