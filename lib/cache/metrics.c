@@ -1,0 +1,189 @@
+/* The stats in Prometheus text format. Numbers are printed as integers, so no locale affects them.
+ */
+#include "cache/watch.h"
+
+#include <iconv.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static const struct family {
+    const char *name, *type;
+    size_t offset;
+    const char *help;
+} families[] = {
+#define STAT(field) offsetof(oneflight_stats, field)
+    {"hits_total", "counter", STAT(hits), "Gets answered from the cache."},
+    {"joins_total", "counter", STAT(joins), "Gets that shared a load under way."},
+    {"leads_total", "counter", STAT(leads), "Gets that started a load."},
+    {"not_found_total", "counter", STAT(not_found), "Loads that found no row."},
+    {"load_errors_total", "counter", STAT(load_errors), "Loads that failed."},
+    {"load_timeouts_total", "counter", STAT(load_timeouts), "Loads that ran past load_timeout."},
+    {"caller_timeouts_total", "counter", STAT(caller_timeouts), "Gets ended by their timeout."},
+    {"caller_cancels_total", "counter", STAT(caller_cancels), "Gets ended by their token."},
+    {"expirations_total", "counter", STAT(expirations), "Entries removed after their expiry."},
+    {"evictions_total", "counter", STAT(evictions), "Entries removed to make room."},
+    {"stale_hits_total", "counter", STAT(stale_hits), "Gets answered with an expired value."},
+    {"refreshes_total", "counter", STAT(refreshes), "Background loads started."},
+    {"rejected_total", "counter", STAT(rejected), "Gets refused at a limit on loads or waiters."},
+    {"entries", "gauge", STAT(entries), "Entries stored."},
+    {"stored_bytes", "gauge", STAT(bytes), "What the stored entries count toward max_bytes."},
+    {"unfinished_loads", "gauge", STAT(unfinished), "Loads queued or running."},
+#undef STAT
+};
+
+/* Goes on counting when the buffer is full. */
+struct text {
+    char *buffer;
+    size_t capacity, length;
+};
+
+__attribute__((format(printf, 2, 3))) static void add(struct text *text, const char *format, ...)
+{
+    size_t room = text->length < text->capacity ? text->capacity - text->length : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    int added = vsnprintf(room ? text->buffer + text->length : NULL, room, format, arguments);
+    va_end(arguments);
+    text->length += added > 0 ? (size_t)added : 0;
+}
+
+/* A sample up to the end of its `cache` label. */
+static void open_sample(struct text *text, const char *metric, const char *cache_name)
+{
+    add(text, "oneflight_%s{cache=\"", metric);
+    for (const char *rest = cache_name; *rest;) {
+        size_t plain = strcspn(rest, "\\\"\n");
+        add(text, "%.*s", (int)plain, rest);
+        rest += plain;
+        if (*rest) {
+            add(text, "\\%c", *rest == '\n' ? 'n' : *rest);
+            rest++;
+        }
+    }
+    add(text, "\"");
+}
+
+static void add_count(struct text *text, const char *metric, const char *cache_name, uint64_t count)
+{
+    open_sample(text, metric, cache_name);
+    add(text, "} %" PRIu64 "\n", count);
+}
+
+/* Without trailing zeros, for Prometheus 2 compares `le` labels as text. */
+static void add_seconds(struct text *text, uint64_t microseconds)
+{
+    add(text, "%" PRIu64, microseconds / 1000000);
+    uint64_t fraction = microseconds % 1000000;
+    int digits = 6;
+    for (; fraction && fraction % 10 == 0; digits--)
+        fraction /= 10;
+    if (fraction)
+        add(text, ".%0*" PRIu64, digits, fraction);
+}
+
+static void add_histogram(struct text *text, const char *cache_name, const uint64_t *counts)
+{
+    uint64_t total = 0;
+    for (int bucket = 0; bucket < OF_LOAD_BUCKETS; bucket++) {
+        total += counts[OF_FIRST_LOAD_BUCKET + bucket];
+        open_sample(text, "load_duration_seconds_bucket", cache_name);
+        add(text, ",le=\"");
+        if (bucket < OF_LOAD_BUCKETS - 1)
+            add_seconds(text, (uint64_t)of_load_bucket_bound(bucket) / 1000);
+        else
+            add(text, "+Inf");
+        add(text, "\"} %" PRIu64 "\n", total);
+    }
+    open_sample(text, "load_duration_seconds_sum", cache_name);
+    add(text, "} ");
+    add_seconds(text, counts[OF_LOAD_MICROSECONDS]);
+    add(text, "\n");
+    add_count(text, "load_duration_seconds_count", cache_name, total);
+}
+
+static void add_heading(struct text *text, const char *metric, const char *type, const char *help)
+{
+    add(text, "# HELP oneflight_%s %s\n# TYPE oneflight_%s %s\n", metric, help, metric, type);
+}
+
+static void add_all(struct text *text, const oneflight_named_cache *caches,
+                    const struct of_snapshot *snapshots, size_t count)
+{
+    for (size_t f = 0; f < sizeof families / sizeof *families; f++) {
+        add_heading(text, families[f].name, families[f].type, families[f].help);
+        for (size_t i = 0; i < count; i++) {
+            uint64_t value;
+            memcpy(&value, (const char *)&snapshots[i].stats + families[f].offset, sizeof value);
+            add_count(text, families[f].name, caches[i].name, value);
+        }
+    }
+    add_heading(text, "load_duration_seconds", "histogram",
+                "Time from the get that led a load until its loader finished.");
+    for (size_t i = 0; i < count; i++)
+        add_histogram(text, caches[i].name, snapshots[i].counts);
+}
+
+/* One label that is not UTF-8 would make Prometheus reject the whole scrape. */
+static oneflight_status check_name(const char *name)
+{
+    size_t left = name ? strnlen(name, ONEFLIGHT_MAX_KEY_SIZE + 1) : SIZE_MAX;
+    if (left > ONEFLIGHT_MAX_KEY_SIZE)
+        return ONEFLIGHT_EINVAL;
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    if ((intptr_t)converter == -1)
+        return ONEFLIGHT_ENOMEM;
+    union {
+        const char *given;
+        char *as_iconv_wants_it;
+    } rest = {name};
+    for (size_t before = SIZE_MAX; left && left < before;) {
+        char sink[256];
+        char *out = sink;
+        size_t room = sizeof sink;
+        before = left;
+        iconv(converter, &rest.as_iconv_wants_it, &left, &out, &room);
+    }
+    iconv_close(converter);
+    return left ? ONEFLIGHT_EINVAL : ONEFLIGHT_OK;
+}
+
+static oneflight_status check_caches(const oneflight_named_cache *caches, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        oneflight_status status = caches[i].cache ? check_name(caches[i].name) : ONEFLIGHT_EINVAL;
+        if (status != ONEFLIGHT_OK)
+            return status;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(caches[earlier].name, caches[i].name) == 0)
+                return ONEFLIGHT_EINVAL;
+    }
+    return ONEFLIGHT_OK;
+}
+
+oneflight_status oneflight_format_metrics(const oneflight_named_cache *caches, size_t count,
+                                          char *buffer, size_t *size)
+{
+    if (!size)
+        return ONEFLIGHT_EINVAL;
+    struct text text = {buffer, *size, 0};
+    *size = 0;
+    if (!caches || !count || (!buffer && text.capacity))
+        return ONEFLIGHT_EINVAL;
+    oneflight_status status = check_caches(caches, count);
+    if (status != ONEFLIGHT_OK)
+        return status;
+
+    const oneflight_allocator *allocator = &caches[0].cache->store.allocator;
+    struct of_snapshot *snapshots = of_allocate(allocator, count * sizeof *snapshots);
+    if (!snapshots)
+        return ONEFLIGHT_ENOMEM;
+    for (size_t i = 0; i < count; i++)
+        of_snapshot_take(caches[i].cache, &snapshots[i]);
+    add_all(&text, caches, snapshots, count);
+    of_deallocate(allocator, snapshots, count * sizeof *snapshots);
+
+    bool fits = text.length < text.capacity;
+    *size = fits ? text.length : text.length + 1;
+    return fits ? ONEFLIGHT_OK : ONEFLIGHT_EINVAL;
+}

@@ -1,0 +1,121 @@
+#include "flight/queue.h"
+
+#include "sys/os.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct oneflight_queue {
+    struct of_mutex lock;
+    struct of_backlog backlog;
+    int fd; /* -1 once freed */
+    bool readable;
+    _Atomic size_t references;
+};
+
+oneflight_queue *oneflight_queue_new(void)
+{
+    oneflight_queue *queue = malloc(sizeof *queue);
+    if (!queue)
+        return NULL;
+    *queue = (oneflight_queue){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .references = 1};
+    if (queue->fd < 0) {
+        free(queue);
+        return NULL;
+    }
+    of_mutex_init(&queue->lock);
+    of_backlog_init(&queue->backlog);
+    return queue;
+}
+
+int oneflight_queue_fd(const oneflight_queue *queue)
+{
+    return queue ? queue->fd : -1;
+}
+
+oneflight_queue *of_queue_retain(oneflight_queue *queue)
+{
+    atomic_fetch_add_explicit(&queue->references, 1, memory_order_relaxed);
+    return queue;
+}
+
+void of_queue_release(oneflight_queue *queue)
+{
+    /* Every holder's release goes to the last one's acquire. */
+    if (of_fetch_sub(&queue->references, 1, acq_rel) == 1) {
+        of_mutex_destroy(&queue->lock);
+        free(queue);
+    }
+}
+
+/* Makes the descriptor agree with the backlog. The counter is only ever 0 or 1, so neither call can
+ * block or fail. */
+static void signal_and_unlock(oneflight_queue *queue) OF_RELEASES(queue->lock)
+{
+    bool has_work = of_backlog_count(&queue->backlog) > 0;
+    if (has_work != queue->readable && queue->fd >= 0) {
+        int state = of_cancellation_disable();
+        eventfd_t ignored;
+        if (has_work)
+            eventfd_write(queue->fd, 1);
+        else
+            eventfd_read(queue->fd, &ignored);
+        of_cancellation_restore(state);
+        queue->readable = has_work;
+    }
+    of_unlock(&queue->lock);
+}
+
+bool of_queue_post(oneflight_queue *queue, struct of_task *task)
+{
+    of_lock(&queue->lock);
+    bool open = queue->fd >= 0;
+    if (open)
+        of_backlog_push(&queue->backlog, task);
+    signal_and_unlock(queue);
+    return open;
+}
+
+bool of_queue_withdraw(oneflight_queue *queue, struct of_task *task)
+{
+    of_lock(&queue->lock);
+    bool withdrawn = of_backlog_withdraw(&queue->backlog, task);
+    signal_and_unlock(queue);
+    return withdrawn;
+}
+
+size_t oneflight_queue_run(oneflight_queue *queue)
+{
+    if (!queue)
+        return 0;
+    of_queue_retain(queue); /* the last callback may free it */
+    of_lock(&queue->lock);
+    /* What the tasks add waits for the next run, so that the loop gets to its other work. */
+    size_t waiting = of_backlog_count(&queue->backlog);
+    size_t ran = 0;
+    for (struct of_task *task; ran < waiting && (task = of_backlog_pop(&queue->backlog, 1));
+         ran++) {
+        signal_and_unlock(queue);
+        task->run(task);
+        of_lock(&queue->lock);
+    }
+    of_unlock(&queue->lock);
+    of_queue_release(queue);
+    return ran;
+}
+
+void oneflight_queue_free(oneflight_queue *queue)
+{
+    if (!queue)
+        return;
+    of_lock(&queue->lock);
+    int fd = queue->fd;
+    queue->fd = -1;
+    of_unlock(&queue->lock);
+    oneflight_queue_run(queue); /* loads that were to start here */
+    int state = of_cancellation_disable();
+    close(fd);
+    of_cancellation_restore(state);
+    of_queue_release(queue);
+}
