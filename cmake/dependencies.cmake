@@ -17,8 +17,7 @@ find_package(PkgConfig QUIET)
 
 # oneflight_skip(<what> <missing>): reports that a part is left out for want of something.
 function(oneflight_skip what missing)
-    # RocksDB and TBB are only what the benchmark compares against: no check depends on them.
-    if(ONEFLIGHT_REQUIRE_DEPENDENCIES AND NOT missing MATCHES "^((rocksdb|tbb)(, )?)+$")
+    if(ONEFLIGHT_REQUIRE_DEPENDENCIES)
         message(SEND_ERROR "oneflight: cannot build ${what}: missing ${missing}")
     else()
         message(STATUS "oneflight: skipping ${what}: missing ${missing}")
