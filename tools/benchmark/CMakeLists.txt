@@ -1,0 +1,28 @@
+option(ONEFLIGHT_BENCH_PEERS "Build RocksDB's and oneTBB's caches into the benchmark" OFF)
+
+add_executable(oneflight-bench
+    footprint.c main.c mutex_lru.c oneflight.c stalls.c throughput.c wake.c workload.c)
+oneflight_strict(oneflight-bench)
+target_include_directories(oneflight-bench SYSTEM PRIVATE "${ONEFLIGHT_XXHASH_INCLUDE_DIR}")
+target_link_libraries(oneflight-bench PRIVATE oneflight::oneflight m)
+
+if(ONEFLIGHT_BENCH_PEERS)
+    oneflight_need(ok "the benchmark's peers" rocksdb tbb)
+    if(ok)
+        target_sources(oneflight-bench PRIVATE rocksdb.cc tbb.cc)
+        target_compile_definitions(oneflight-bench PRIVATE BENCH_PEERS)
+        target_link_libraries(oneflight-bench PRIVATE PkgConfig::rocksdb PkgConfig::tbb)
+    endif()
+endif()
+
+if(NOT tests_wanted)
+    return()
+endif()
+find_package(Python3 QUIET COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+    oneflight_skip("the tests of the benchmark" python3)
+    return()
+endif()
+add_test(NAME benchmark COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py")
+set_tests_properties(benchmark PROPERTIES LABELS once TIMEOUT 300
+    ENVIRONMENT "BENCH=$<TARGET_FILE:oneflight-bench>")

@@ -1,0 +1,98 @@
+/* The measurements. Each prints its figures as JSON objects, one to a line. */
+#ifndef BENCH_BENCH_H
+#define BENCH_BENCH_H
+
+#include "contender.h"
+
+#include <err.h>
+#include <oneflight/oneflight.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+struct workload {
+    const char *name;
+    uint32_t keys;
+    size_t max_entries;
+    double zipf_exponent;
+    size_t stream_length; /* a power of two, and at least CLAIM */
+};
+
+/* How much of the stream a thread takes at a time. */
+enum { CLAIM = 4096 };
+
+const struct workload *workload_named(const char *name);
+/* The ids of the keys that are asked for, in order. Always the same for a workload. */
+uint32_t *stream_new(const struct workload *workload);
+
+void measure_throughput(const struct contender *contender, const struct workload *workload);
+void measure_footprint(const struct contender *contender, size_t entries);
+void measure_growth_stall(const struct contender *contender, size_t entries);
+void measure_sweep_stall(size_t entries);
+void measure_idle_stall(size_t milliseconds);
+void measure_wake(size_t waiters, size_t rounds);
+
+/* With the TTL, the bound and the trivial loader. */
+oneflight_options bench_options(size_t max_entries);
+oneflight_cache *bench_cache_new(const oneflight_options *options);
+
+/* Like get_each, but returns the number of loads, and ends the program over a wrong value. */
+static inline size_t get_checked(const struct contender *contender, void *cache,
+                                 const struct key *keys, size_t count)
+{
+    struct tally tally = contender->get_each(cache, keys, count);
+    if (tally.wrong)
+        errx(EXIT_FAILURE, "%s returned a wrong value", contender->name);
+    return tally.loads;
+}
+
+static inline size_t get_one(const struct contender *contender, void *cache, uint64_t id)
+{
+    struct key key = key_of(id);
+    return get_checked(contender, cache, &key, 1);
+}
+
+static inline int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * ONEFLIGHT_SECOND + time.tv_nsec;
+}
+
+static inline void pause_for(oneflight_duration duration)
+{
+    nanosleep(&(struct timespec){duration / ONEFLIGHT_SECOND, duration % ONEFLIGHT_SECOND}, NULL);
+}
+
+static inline void *checked(void *memory)
+{
+    if (!memory)
+        errx(EXIT_FAILURE, "out of memory");
+    return memory;
+}
+
+struct team {
+    pthread_t *threads;
+    size_t size;
+};
+
+static inline struct team team_start(size_t size, void *(*work)(void *), void *argument)
+{
+    struct team team = {checked(calloc(size, sizeof *team.threads)), size};
+    for (size_t i = 0; i < size; i++) {
+        int error = pthread_create(&team.threads[i], NULL, work, argument);
+        if (error)
+            errx(EXIT_FAILURE, "cannot start a thread: %s", strerror(error));
+    }
+    return team;
+}
+
+static inline void team_join(struct team team)
+{
+    for (size_t i = 0; i < team.size; i++)
+        pthread_join(team.threads[i], NULL);
+    free(team.threads);
+}
+
+#endif

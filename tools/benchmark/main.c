@@ -1,0 +1,79 @@
+/* oneflight-bench: one measurement of one cache in one process. tools/bench runs and compares. */
+#include "bench.h"
+
+#include <stdio.h>
+
+static const char usage[] =
+    "Usage: oneflight-bench COMMAND\n"
+    "\n"
+    "  throughput CACHE WORKLOAD    fills the cache, then makes one run for each line of\n"
+    "                               'THREADS MILLISECONDS' on standard input\n"
+    "  footprint CACHE ENTRIES      time to load and to hit; bytes beyond key and value\n"
+    "  growth-stall CACHE ENTRIES   the slowest get while the cache fills\n"
+    "  sweep-stall ENTRIES          the slowest get while that many expired entries go\n"
+    "  idle-stall MILLISECONDS      the longest gap between two readings of the clock\n"
+    "  wake WAITERS ROUNDS          the time to wake a load's waiters, and a bare broadcast's\n"
+    "  stream WORKLOAD              the number of keys, the bound and the ids of the stream, as\n"
+    "                               native 32-bit integers\n"
+    "\n"
+    "Caches: oneflight, shielded, mutex-lru; with peers built in, hyperclock, rocksdb-lru, tbb\n"
+    "Workloads: hot, zipf, uniform, churn\n";
+
+static const struct contender *contender_named(const char *name)
+{
+    static const struct contender *const contenders[] = {
+        &oneflight_contender,   &shielded_contender,    &mutex_lru_contender,
+#ifdef BENCH_PEERS
+        &hyper_clock_contender, &rocksdb_lru_contender, &tbb_contender,
+#endif
+    };
+    for (size_t i = 0; i < sizeof contenders / sizeof *contenders; i++)
+        if (strcmp(name, contenders[i]->name) == 0)
+            return contenders[i];
+    errx(EXIT_FAILURE, "this build has no cache called '%s'", name);
+}
+
+static size_t count_from(const char *text)
+{
+    char *end;
+    long long count = strtoll(text, &end, 10);
+    if (*end || count < 1 || count > INT32_MAX)
+        errx(EXIT_FAILURE, "'%s' is not a number from 1 to %d", text, INT32_MAX);
+    return (size_t)count;
+}
+
+static void write_stream(const struct workload *workload)
+{
+    uint32_t header[] = {workload->keys, (uint32_t)workload->max_entries};
+    uint32_t *ids = stream_new(workload);
+    fwrite(header, sizeof header, 1, stdout);
+    fwrite(ids, sizeof *ids, workload->stream_length, stdout);
+    free(ids);
+}
+
+int main(int argc, char **argv)
+{
+    const char *command = argc > 1 ? argv[1] : "";
+    if (argc == 3 && strcmp(command, "stream") == 0) {
+        write_stream(workload_named(argv[2]));
+    } else if (argc == 4 && strcmp(command, "throughput") == 0) {
+        setvbuf(stdout, NULL, _IOLBF, 0); /* the driver waits for each line */
+        measure_throughput(contender_named(argv[2]), workload_named(argv[3]));
+    } else if (argc == 4 && strcmp(command, "footprint") == 0) {
+        measure_footprint(contender_named(argv[2]), count_from(argv[3]));
+    } else if (argc == 4 && strcmp(command, "growth-stall") == 0) {
+        measure_growth_stall(contender_named(argv[2]), count_from(argv[3]));
+    } else if (argc == 3 && strcmp(command, "sweep-stall") == 0) {
+        measure_sweep_stall(count_from(argv[2]));
+    } else if (argc == 3 && strcmp(command, "idle-stall") == 0) {
+        measure_idle_stall(count_from(argv[2]));
+    } else if (argc == 4 && strcmp(command, "wake") == 0) {
+        measure_wake(count_from(argv[2]), count_from(argv[3]));
+    } else if (argc == 2 && strcmp(command, "--help") == 0) {
+        fputs(usage, stdout);
+    } else {
+        fputs(usage, stderr);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
