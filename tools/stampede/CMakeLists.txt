@@ -1,0 +1,15 @@
+oneflight_need(ok oneflight-stampede sqlite3 popt jansson)
+if(NOT ok)
+    return()
+endif()
+
+add_library(stampede_figures OBJECT figures.c)
+oneflight_strict(stampede_figures)
+target_include_directories(stampede_figures PUBLIC .)
+target_link_libraries(stampede_figures PUBLIC oneflight::oneflight)
+
+add_executable(oneflight-stampede
+    database.c json.c main.c sample.c scenario.c settings.c text.c traffic.c)
+oneflight_strict(oneflight-stampede)
+target_link_libraries(oneflight-stampede PRIVATE stampede_figures oneflight::oneflight m
+    PkgConfig::sqlite3 PkgConfig::popt PkgConfig::jansson)

@@ -1,0 +1,37 @@
+/* What happened during one run, as the database and the requests saw it. */
+#ifndef STAMPEDE_RECORD_H
+#define STAMPEDE_RECORD_H
+
+#include <oneflight/oneflight.h>
+
+/* Keys are numbered from 0, which is the hot one. */
+enum { HOT_KEY = 0, MESSAGE_SIZE = 256 };
+
+/* A query gives BEGUN and then ANSWERED or FAILED; during an outage, REFUSED alone. */
+enum event_kind { QUERY_BEGUN, QUERY_ANSWERED, QUERY_FAILED, QUERY_REFUSED };
+
+struct event {
+    oneflight_duration time; /* since the run began */
+    uint32_t key;
+    enum event_kind kind;
+};
+
+enum outcome { REQUEST_SERVED, REQUEST_FAILED, REQUEST_ABANDONED };
+
+struct request {
+    oneflight_duration latency; /* from its scheduled time */
+    uint32_t key;
+    enum outcome outcome;
+    bool waited; /* for a query, its own or another's */
+    bool queued; /* no thread was free when it fell due */
+};
+
+struct record {
+    struct event *events; /* in order of time */
+    size_t event_count;
+    struct request *requests;
+    size_t request_count;
+    oneflight_duration elapsed;
+};
+
+#endif

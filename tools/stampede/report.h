@@ -1,0 +1,14 @@
+/* The two forms of output. */
+#ifndef STAMPEDE_REPORT_H
+#define STAMPEDE_REPORT_H
+
+#include "scenario.h"
+
+void text_print_database(const struct settings *settings, struct probe probe);
+void text_print_introduction(enum trouble trouble, const struct settings *settings);
+void text_print_comparison(const struct comparison *comparison);
+
+void json_print(struct comparison *const *comparisons, size_t count,
+                const struct settings *settings, struct probe probe);
+
+#endif

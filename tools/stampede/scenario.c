@@ -1,0 +1,87 @@
+#include "scenario.h"
+
+#include "util.h"
+
+const struct scenario scenarios[SCENARIO_COUNT] = {
+    [TROUBLE_STAMPEDE] = {"stampede",
+                          {"plain", "oneflight", "refresh-ahead"},
+                          200,
+                          HOT_QUERIES_AT_ONCE},
+    [TROUBLE_OUTAGE] = {"outage", {"plain", "oneflight", "stale-if-error"}, 200, QUERIES_BEGUN},
+    [TROUBLE_COLD_START] = {"cold-start",
+                            {"plain", "oneflight", "max-loads"},
+                            10000,
+                            QUERIES_AT_ONCE},
+};
+
+size_t scenario_keys(enum trouble trouble, const struct settings *settings)
+{
+    return settings->keys ? (size_t)settings->keys : scenarios[trouble].default_keys;
+}
+
+static void apply_remedy(oneflight_options *options, enum trouble trouble,
+                         const struct settings *settings)
+{
+    switch (trouble) {
+    case TROUBLE_STAMPEDE:
+        options->refresh_ahead = settings->refresh_ahead;
+        break;
+    case TROUBLE_OUTAGE:
+        options->stale_if_error = ONEFLIGHT_HOUR; /* no run is as long */
+        options->error_ttl = from_seconds(settings->error_ttl);
+        break;
+    case TROUBLE_COLD_START:
+        options->max_loads = (size_t)settings->max_loads;
+        break;
+    }
+}
+
+struct comparison *scenario_run(enum trouble trouble, const struct settings *settings,
+                                struct database *database)
+{
+    struct comparison *comparison = array_new(1, sizeof *comparison);
+    comparison->trouble = trouble;
+    if (trouble != TROUBLE_COLD_START)
+        comparison->span = from_seconds(settings->duration);
+
+    struct record *records[RUN_COUNT];
+    struct yardsticks yardsticks[RUN_COUNT];
+    for (int run = 0; run < RUN_COUNT; run++) {
+        struct traffic traffic = {
+            .settings = settings,
+            .database = database,
+            .trouble = trouble,
+            .keys = scenario_keys(trouble, settings),
+            .plain = run == RUN_PLAIN,
+            .options = ONEFLIGHT_OPTIONS_INIT,
+            .label = scenarios[trouble].run_names[run],
+        };
+        traffic.options.default_ttl = from_seconds(settings->ttl);
+        if (run == RUN_REMEDY)
+            apply_remedy(&traffic.options, trouble, settings);
+        records[run] = traffic_run(&traffic);
+        if (*database_first_error(database))
+            warnx("a query of the %s run failed: %s", traffic.label,
+                  database_first_error(database));
+
+        yardsticks[run].fresh_for =
+            from_seconds(settings->ttl * (1 - traffic.options.refresh_ahead));
+        yardsticks[run].error_ttl = from_seconds(settings->error_ttl);
+        if (trouble == TROUBLE_COLD_START && records[run]->elapsed > comparison->span)
+            comparison->span = records[run]->elapsed;
+    }
+
+    for (int run = 0; run < RUN_COUNT; run++) {
+        yardsticks[run].span = comparison->span;
+        comparison->runs[run] = figures_new(records[run], yardsticks[run]);
+        record_free(records[run]);
+    }
+    return comparison;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    for (int run = 0; run < RUN_COUNT; run++)
+        figures_free(comparison->runs[run]);
+    free(comparison);
+}

@@ -1,0 +1,242 @@
+#include "report.h"
+#include "util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { LABEL_WIDTH = 29, COLUMN_WIDTH = 16, NAME_WIDTH = 14, CHART_ROWS = 5, EIGHTHS = 8 };
+
+/* ---- Colours and numbers ---- */
+
+#define BOLD "\033[1m"
+#define DIM "\033[2m"
+#define NORMAL "\033[0m"
+
+static const char *const run_colours[RUN_COUNT] = {"\033[31m", "\033[32m", "\033[36m"};
+
+static const char *style(const char *escape)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) ? escape : "";
+}
+
+/* Returned by value, so that several can be arguments of one printf. */
+struct cell {
+    char text[48];
+};
+
+static struct cell grouped(int64_t count)
+{
+    struct cell cell;
+    if (count < 1000)
+        snprintf(cell.text, sizeof cell.text, "%" PRId64, count);
+    else
+        snprintf(cell.text, sizeof cell.text, "%.20s,%03d", grouped(count / 1000).text,
+                 (int)(count % 1000));
+    return cell;
+}
+
+static struct cell milliseconds(oneflight_duration duration)
+{
+    struct cell cell;
+    double ms = to_milliseconds(duration);
+    if (ms < 10)
+        snprintf(cell.text, sizeof cell.text, "%.*f ms", ms < 1 ? 2 : 1, ms);
+    else
+        snprintf(cell.text, sizeof cell.text, "%.20s ms", grouped((int64_t)ms).text);
+    return cell;
+}
+
+static int64_t largest(const int64_t *values, size_t count)
+{
+    int64_t most = 0;
+    for (size_t i = 0; i < count; i++)
+        if (values[i] > most)
+            most = values[i];
+    return most;
+}
+
+/* ---- Before the runs ---- */
+
+void text_print_database(const struct settings *settings, struct probe probe)
+{
+    printf("%sDatabase:%s %s\n", style(BOLD), style(NORMAL),
+           settings->database ? settings->database : "sales reports over a SQLite table of orders");
+    printf("On its own, the hot key's query takes %s and another key's %s.\n",
+           milliseconds(probe.hot).text, milliseconds(probe.other).text);
+}
+
+static void print_legend_line(enum trouble trouble, int run)
+{
+    printf("  %s%-*s%s  ", style(run_colours[run]), NAME_WIDTH, scenarios[trouble].run_names[run],
+           style(NORMAL));
+}
+
+void text_print_introduction(enum trouble trouble, const struct settings *settings)
+{
+    static const char *const titles[SCENARIO_COUNT] = {
+        [TROUBLE_STAMPEDE] = "Stampede: a popular value expires",
+        [TROUBLE_OUTAGE] = "Outage: the database goes down",
+        [TROUBLE_COLD_START] = "Cold start: the cache is empty",
+    };
+    struct cell keys = grouped((int64_t)scenario_keys(trouble, settings));
+    printf("\n%s%s%s\n", style(BOLD), titles[trouble], style(NORMAL));
+    printf("%d threads serve %s requests a second", settings->threads,
+           grouped(settings->rate).text);
+    if (trouble == TROUBLE_COLD_START)
+        printf(", one for each of %s keys.\n", keys.text);
+    else
+        printf(" for %g s, with a TTL of %g s.\n", settings->duration, settings->ttl);
+    if (trouble == TROUBLE_STAMPEDE)
+        printf("Of %s keys, the hot one gets %g%% of the requests.\n", keys.text,
+               settings->hot_share * 100);
+    if (trouble == TROUBLE_OUTAGE)
+        printf("All %s keys start out cached. Every query fails from %g s to %g s.\n", keys.text,
+               settings->duration / 4, settings->duration * 3 / 4);
+
+    putchar('\n');
+    print_legend_line(trouble, RUN_PLAIN);
+    puts("get; on a miss, query the database and set");
+    print_legend_line(trouble, RUN_ONEFLIGHT);
+    puts("one caller queries, and the others wait for its answer");
+    print_legend_line(trouble, RUN_REMEDY);
+    if (trouble == TROUBLE_STAMPEDE)
+        printf("oneflight, reloading in the last %g%% of the TTL\n", settings->refresh_ahead * 100);
+    else if (trouble == TROUBLE_OUTAGE)
+        printf("oneflight, serving old values, with an error_ttl of %g s\n", settings->error_ttl);
+    else
+        printf("oneflight, with max_loads at %d\n", settings->max_loads);
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* ---- The table ---- */
+
+#define IN(trouble) (1u << TROUBLE_##trouble)
+#define EVERYWHERE (~0u)
+
+/* In the other scenarios, a row is shown only if `if_any` is set and it is not all zeros. */
+static const struct row {
+    const char *label;
+    enum figure figure;
+    unsigned scenarios;
+    bool if_any;
+} rows[] = {
+    {"Hot-key queries in all", HOT_QUERIES, IN(STAMPEDE), false},
+    {"Failed requests", FAILED_REQUESTS, IN(OUTAGE), true},
+    {"Queries during the outage", OUTAGE_ATTEMPTS, IN(OUTAGE), false},
+    {"Most for one key in error_ttl", MOST_ATTEMPTS, IN(OUTAGE), false},
+    {"Most queries at once", PEAK_QUERIES, EVERYWHERE, false},
+    {"Queries in all", QUERIES, IN(COLD_START), false},
+    {"Hot gets waiting for a query", HOT_REQUESTS_WAITED, IN(STAMPEDE), false},
+    {"Requests waiting for a thread", QUEUED_REQUESTS, IN(STAMPEDE), false},
+    {"Requests abandoned at the end", ABANDONED_REQUESTS, 0, true},
+    {"Latency p50", P50, EVERYWHERE, false},
+    {"Latency p99", P99, EVERYWHERE, false},
+    {"Latency p99.9", P999, EVERYWHERE, false},
+};
+
+static void print_table(const struct comparison *comparison)
+{
+    printf("  %*s", LABEL_WIDTH, "");
+    for (int run = 0; run < RUN_COUNT; run++)
+        printf("%s%*s%s", style(run_colours[run]), COLUMN_WIDTH,
+               scenarios[comparison->trouble].run_names[run], style(NORMAL));
+    putchar('\n');
+
+    for (const struct row *row = rows; row < rows + sizeof rows / sizeof *rows; row++) {
+        int64_t values[RUN_COUNT];
+        for (int run = 0; run < RUN_COUNT; run++)
+            values[run] = comparison->runs[run]->value[row->figure];
+        if (!(row->scenarios >> comparison->trouble & 1) &&
+            !(row->if_any && largest(values, RUN_COUNT)))
+            continue;
+        printf("  %-*s", LABEL_WIDTH, row->label);
+        for (int run = 0; run < RUN_COUNT; run++) {
+            struct cell cell = (row->figure >= P50 ? milliseconds : grouped)(values[run]);
+            printf("%*s", COLUMN_WIDTH, cell.text);
+        }
+        putchar('\n');
+    }
+}
+
+static void print_expiries(const struct comparison *comparison)
+{
+    enum { SHOWN = 12 };
+    printf("  %sQueries for the hot key at each expiry, counted at the database%s\n", style(BOLD),
+           style(NORMAL));
+    for (int run = 0; run < RUN_COUNT; run++) {
+        const struct figures *figures = comparison->runs[run];
+        const int64_t *counts = figures->hot_queries_by_expiry;
+        print_legend_line(comparison->trouble, run);
+        for (size_t i = 0; i < figures->expiries && i < SHOWN; i++)
+            printf("%3" PRId64 " ", counts[i]);
+        if (figures->expiries > SHOWN)
+            printf("+%zu, max %" PRId64, figures->expiries - SHOWN,
+                   largest(counts + SHOWN, figures->expiries - SHOWN));
+        puts(figures->expiries ? "" : "none: it was never reloaded");
+    }
+    putchar('\n');
+}
+
+/* ---- The chart ---- */
+
+/* Rounds up, so that a single query shows beside a hundred. */
+static int64_t bar_height(int64_t value, int64_t top)
+{
+    return (value * CHART_ROWS * EIGHTHS + top - 1) / top;
+}
+
+/* All runs have the same scale. Each takes only the rows that it reaches. */
+static void print_bars(const struct comparison *comparison, int run, int64_t top)
+{
+    static const char *const blocks[EIGHTHS + 1] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct scenario *scenario = &scenarios[comparison->trouble];
+    const int64_t *values = comparison->runs[run]->series[scenario->charted];
+    for (int64_t row = (bar_height(largest(values, SLICES), top) - 1) / EIGHTHS; row >= 0; row--) {
+        printf("  %s%-*s%s %s│%s%s", style(run_colours[run]), NAME_WIDTH,
+               row == 0 ? scenario->run_names[run] : "", style(NORMAL), style(DIM), style(NORMAL),
+               style(run_colours[run]));
+        for (int slice = 0; slice < SLICES; slice++) {
+            int64_t height = bar_height(values[slice], top) - row * EIGHTHS;
+            fputs(blocks[height < 0 ? 0 : height > EIGHTHS ? EIGHTHS : height], stdout);
+        }
+        puts(style(NORMAL));
+    }
+}
+
+static void print_chart(const struct comparison *comparison)
+{
+    enum series charted = scenarios[comparison->trouble].charted;
+    int64_t top = 1;
+    for (int run = 0; run < RUN_COUNT; run++) {
+        int64_t most = largest(comparison->runs[run]->series[charted], SLICES);
+        top = most > top ? most : top;
+    }
+    printf("  %s", style(BOLD));
+    if (charted == QUERIES_BEGUN)
+        printf("Queries sent in each %s", milliseconds(comparison->span / SLICES).text);
+    else
+        printf("%s running at once", charted == QUERIES_AT_ONCE ? "Queries" : "Hot-key queries");
+    printf("%s %s(full height: %s)%s\n", style(NORMAL), style(DIM), grouped(top).text,
+           style(NORMAL));
+
+    for (int run = 0; run < RUN_COUNT; run++) {
+        print_bars(comparison, run, top);
+        printf("  %*s %s%s", NAME_WIDTH, "", style(DIM), run + 1 < RUN_COUNT ? "├" : "└");
+        for (int slice = 0; slice < SLICES; slice++)
+            fputs("─", stdout);
+        puts(style(NORMAL));
+    }
+    printf("  %*s  0%*.3g s\n\n", NAME_WIDTH, "", SLICES - 3,
+           to_milliseconds(comparison->span) / 1000);
+}
+
+void text_print_comparison(const struct comparison *comparison)
+{
+    print_chart(comparison);
+    if (comparison->trouble == TROUBLE_STAMPEDE)
+        print_expiries(comparison);
+    print_table(comparison);
+}

@@ -1,0 +1,238 @@
+#include "traffic.h"
+
+#include "util.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+struct run {
+    const struct traffic *traffic;
+    oneflight_cache *cache;
+    struct record *record;
+    pthread_barrier_t barrier;
+    int64_t start, deadline;
+    atomic_size_t next_request;
+};
+
+/* ---- The two ways to serve a request ---- */
+
+static oneflight_status load_from_database(oneflight_load *load, void *database)
+{
+    uint32_t key;
+    memcpy(&key, oneflight_load_key(load, NULL), sizeof key);
+    struct answer answer;
+    oneflight_status status = database_query(database, key, &answer)
+                                  ? oneflight_load_set(load, answer.text, answer.size)
+                                  : oneflight_load_fail(load, 0, answer.error);
+    free(answer.text);
+    return status;
+}
+
+static bool serve_coalesced(const struct run *run, struct request *request)
+{
+    oneflight_result result;
+    oneflight_status status =
+        oneflight_get(run->cache, &request->key, sizeof request->key, &result);
+    request->waited =
+        result.source == ONEFLIGHT_SOURCE_LED || result.source == ONEFLIGHT_SOURCE_JOINED;
+    oneflight_release(&result);
+    return status == ONEFLIGHT_OK;
+}
+
+/* The same table serves as the plain cache, so the runs differ in nothing but who loads. */
+static bool serve_plain(const struct run *run, struct request *request)
+{
+    const uint32_t *key = &request->key;
+    oneflight_result result;
+    request->waited = oneflight_peek(run->cache, key, sizeof *key, &result) != ONEFLIGHT_OK;
+    oneflight_release(&result);
+    if (!request->waited)
+        return true;
+
+    struct answer answer;
+    bool answered = database_query(run->traffic->database, *key, &answer);
+    if (answered)
+        oneflight_set(run->cache, key, sizeof *key, answer.text, answer.size, 0);
+    free(answer.text);
+    return answered;
+}
+
+static bool serve(const struct run *run, struct request *request)
+{
+    return run->traffic->plain ? serve_plain(run, request) : serve_coalesced(run, request);
+}
+
+/* ---- The schedule ---- */
+
+static uint32_t other_key(unsigned short seed[3], size_t choices)
+{
+    return HOT_KEY + 1 + (uint32_t)(erand48(seed) * (double)choices);
+}
+
+/* Every run of a scenario gets the same keys in the same order. */
+static struct record *record_new(const struct traffic *traffic)
+{
+    const struct settings *settings = traffic->settings;
+    bool cold = traffic->trouble == TROUBLE_COLD_START;
+    size_t count = cold ? traffic->keys : (size_t)lround(settings->rate * settings->duration);
+
+    struct record *record = array_new(1, sizeof *record);
+    record->request_count = count;
+    record->requests = array_new(count, sizeof *record->requests);
+    record->events = array_new(2 * count, sizeof *record->events);
+
+    unsigned short seed[3] = {1, 2, 3};
+    for (size_t i = 0; i < count; i++) {
+        if (cold)
+            record->requests[i].key = (uint32_t)i;
+        else if (traffic->trouble == TROUBLE_OUTAGE)
+            record->requests[i].key = other_key(seed, traffic->keys);
+        else if (traffic->keys > 1 && erand48(seed) >= settings->hot_share)
+            record->requests[i].key = other_key(seed, traffic->keys - 1);
+        else
+            record->requests[i].key = HOT_KEY;
+    }
+    return record;
+}
+
+void record_free(struct record *record)
+{
+    free(record->events);
+    free(record->requests);
+    free(record);
+}
+
+static oneflight_duration due_after(const struct run *run, size_t request)
+{
+    return (int64_t)request * ONEFLIGHT_SECOND / run->traffic->settings->rate;
+}
+
+static void sleep_until(int64_t time)
+{
+    struct timespec until = {time / ONEFLIGHT_SECOND, time % ONEFLIGHT_SECOND};
+    while (now() < time)
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
+/* By request and not by time, so that even a stalled machine has its outage. */
+static enum outage_phase outage_phase_of(size_t request, size_t count)
+{
+    size_t quarter = 4 * request / count;
+    return quarter == 0 ? OUTAGE_AHEAD : quarter == 3 ? OUTAGE_OVER : OUTAGE_NOW;
+}
+
+/* Requests fall due whether or not a thread is free, and the wait for one counts as latency. */
+static void *serve_requests(void *argument)
+{
+    struct run *run = argument;
+    size_t count = run->record->request_count, threads = (size_t)run->traffic->settings->threads;
+    prctl(PR_SET_TIMERSLACK, 1UL);       /* or every sleep would be up to 50 us too long */
+    pthread_barrier_wait(&run->barrier); /* all the threads exist */
+    pthread_barrier_wait(&run->barrier); /* the cache is warm, and the start is set */
+
+    for (size_t i; (i = atomic_fetch_add(&run->next_request, 1)) < count;) {
+        struct request *request = &run->record->requests[i];
+        int64_t due = run->start + due_after(run, i);
+        request->queued = i >= threads && now() > due;
+        sleep_until(due);
+        if (run->traffic->trouble == TROUBLE_OUTAGE)
+            database_advance_outage(run->traffic->database, outage_phase_of(i, count));
+        bool served = now() < run->deadline && serve(run, request);
+        int64_t end = now();
+        request->latency = end - due;
+        request->outcome = served                ? REQUEST_SERVED
+                           : end < run->deadline ? REQUEST_FAILED
+                                                 : REQUEST_ABANDONED;
+    }
+    return NULL;
+}
+
+/* ---- The run ---- */
+
+static void preload(const struct run *run, uint32_t key, int64_t deadline)
+{
+    if (serve(run, &(struct request){.key = key}))
+        return;
+    if (now() >= deadline)
+        errx(EXIT_FAILURE, "filling the cache takes longer than a whole run; "
+                           "lower --keys or raise --duration");
+    errx(EXIT_FAILURE, "the query failed: %s", database_first_error(run->traffic->database));
+}
+
+static void warm_up(const struct run *run, int64_t deadline)
+{
+    const struct traffic *traffic = run->traffic;
+    database_reset(traffic->database, NULL, 0, deadline);
+    if (traffic->trouble == TROUBLE_STAMPEDE)
+        preload(run, HOT_KEY, deadline);
+    if (traffic->trouble == TROUBLE_OUTAGE)
+        for (uint32_t key = HOT_KEY + 1; key <= traffic->keys; key++)
+            preload(run, key, deadline);
+}
+
+static void show_progress(struct run *run)
+{
+    enum { WIDTH = 30 };
+    size_t count = run->record->request_count;
+    for (size_t taken; (taken = atomic_load(&run->next_request)) < count;) {
+        char bar[WIDTH + 1] = "";
+        memset(bar, '#', taken * WIDTH / count);
+        oneflight_duration behind = now() - run->start - due_after(run, taken);
+        fprintf(stderr, "\r%-14s [%-*s] %3zu%%", run->traffic->label, WIDTH, bar,
+                taken * 100 / count);
+        if (behind > 50 * ONEFLIGHT_MILLISECOND)
+            fprintf(stderr, "  %.0f ms behind", to_milliseconds(behind));
+        fputs("\033[K", stderr);
+        sleep_until(now() + 100 * ONEFLIGHT_MILLISECOND);
+    }
+    fputs("\r\033[K", stderr);
+}
+
+struct record *traffic_run(const struct traffic *traffic)
+{
+    const struct settings *settings = traffic->settings;
+    struct run run = {.traffic = traffic, .record = record_new(traffic)};
+    oneflight_options options = traffic->options;
+    options.loader = load_from_database;
+    options.loader_context = traffic->database;
+    options.load_timeout = ONEFLIGHT_FOREVER; /* the database has the deadline */
+    oneflight_status status = oneflight_new(&options, &run.cache);
+    if (status != ONEFLIGHT_OK)
+        errx(EXIT_FAILURE, "cannot create the cache: %s", oneflight_strerror(status));
+
+    pthread_t *threads = array_new((size_t)settings->threads, sizeof *threads);
+    pthread_barrier_init(&run.barrier, NULL, (unsigned)settings->threads + 1);
+    for (int i = 0; i < settings->threads; i++) {
+        int error = pthread_create(&threads[i], NULL, serve_requests, &run);
+        if (error)
+            errx(EXIT_FAILURE, "cannot start thread %d: %s; lower --threads", i + 1,
+                 strerror(error));
+    }
+    pthread_barrier_wait(&run.barrier);
+
+    /* A cold start lasts as long as its keys take, which can be more than the duration. */
+    oneflight_duration limit = due_after(&run, run.record->request_count);
+    if (limit < from_seconds(settings->duration))
+        limit = from_seconds(settings->duration);
+    limit += from_seconds(settings->drain);
+    warm_up(&run, now() + limit);
+    run.start = now();
+    run.deadline = run.start + limit;
+    database_reset(traffic->database, run.record, run.start, run.deadline);
+    pthread_barrier_wait(&run.barrier);
+
+    if (isatty(STDERR_FILENO))
+        show_progress(&run);
+    for (int i = 0; i < settings->threads; i++)
+        pthread_join(threads[i], NULL);
+    oneflight_free(run.cache); /* waits for refreshes, which write to the record */
+    run.record->elapsed = now() - run.start;
+    pthread_barrier_destroy(&run.barrier);
+    free(threads);
+    return run.record;
+}
