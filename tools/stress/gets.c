@@ -1,0 +1,367 @@
+/* Every way to get, and every way to be done with a result. */
+#include "stress.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum { MAX_BATCH = 6, MAX_KEPT = 24 };
+
+/* ---- Results ---- */
+
+typedef struct held_result {
+    chore chore;
+    const key *key;
+    const record *value;
+    oneflight_result result;
+} held_result;
+
+static _Thread_local held_result *kept[MAX_KEPT];
+static _Thread_local bool keeping;
+
+static void release_held(chore *job)
+{
+    held_result *held = (held_result *)job;
+    CHECK(value_check(held->key, held->result.data, held->result.size) == held->value,
+          "a value changed while a result held it");
+    oneflight_release(&held->result);
+    free(held);
+    repay();
+}
+
+static void dispose(const key *of, oneflight_result *result)
+{
+    if (result->status != ONEFLIGHT_OK || !one_in(3)) {
+        oneflight_release(result);
+        return;
+    }
+    owe();
+    held_result *held = need(malloc(sizeof *held));
+    *held = (held_result){.chore.run = release_held,
+                          .key = of,
+                          .value = value_check(of, result->data, result->size),
+                          .result = *result};
+    if (!keeping || one_in(2)) {
+        chore_post(&held->chore);
+        return;
+    }
+    held_result **slot = &kept[below(MAX_KEPT)];
+    held_result *older = *slot;
+    *slot = held;
+    if (older)
+        release_held(&older->chore);
+}
+
+void results_keep(void)
+{
+    keeping = true;
+}
+
+void results_bequeath(void)
+{
+    keeping = false;
+    for (unsigned i = 0; i < MAX_KEPT; i++) {
+        if (kept[i])
+            chore_post(&kept[i]->chore);
+    }
+}
+
+static void conclude(const expectation *expected, oneflight_status status, oneflight_result *result)
+{
+    CHECK(status == result->status, "a get returned a status that is not its result's");
+    outcome_check(expected, result);
+    dispose(expected->key, result);
+}
+
+/* ---- Tokens ---- */
+
+/* Shared by its gets and by the chore that fires it. */
+typedef struct token {
+    chore chore;
+    oneflight_cancel *cancel;
+    bool cancel_freed;
+    counter fired;
+    atomic_uint references;
+} token;
+
+static void token_release(token *shared)
+{
+    if (atomic_fetch_sub_explicit(&shared->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (!shared->cancel_freed)
+        oneflight_cancel_free(shared->cancel);
+    free(shared);
+}
+
+static void token_fire(token *shared)
+{
+    counter_add(&shared->fired, 1);
+    oneflight_cancel_trigger(shared->cancel);
+}
+
+static void token_fire_later(chore *job)
+{
+    token_fire((token *)job);
+    token_release((token *)job);
+}
+
+static token *token_new(void)
+{
+    bool early = one_in(10);
+    token *shared = need(malloc(sizeof *shared));
+    *shared = (token){.chore.run = token_fire_later,
+                      .cancel = need(oneflight_cancel_new()),
+                      .references = early ? 1 : 2};
+    if (early)
+        token_fire(shared);
+    else
+        chore_post(&shared->chore);
+    return shared;
+}
+
+/* A cancelled get proves that the trigger has begun, and the token may be freed under it. */
+static void token_finish(token *shared, bool cancelled)
+{
+    if (!shared)
+        return;
+    if (cancelled) {
+        oneflight_cancel_free(shared->cancel);
+        shared->cancel_freed = true;
+    }
+    token_release(shared);
+}
+
+static token *perhaps_token(void)
+{
+    return one_in(5) ? token_new() : NULL;
+}
+
+/* ---- Requests ---- */
+
+/* What a request points to. It is on the stack, and gone as soon as the call returns. */
+typedef struct request_parts {
+    input input;
+    const char *tags[TAGS];
+} request_parts;
+
+oneflight_duration any_ttl(void)
+{
+    if (stress.plan.calm || one_in(2))
+        return 0;
+    if (one_in(4))
+        return one_in(2) ? ONEFLIGHT_NO_CACHE : ONEFLIGHT_FOREVER;
+    return milliseconds_up_to(100);
+}
+
+void choose_tags(oneflight_request *request, const char **names, unsigned *tags)
+{
+    *tags = one_in(2) ? below(1U << TAGS) : 0;
+    request->tags = names;
+    for (unsigned tag = 0; tag < TAGS; tag++) {
+        if (*tags >> tag & 1)
+            names[request->tag_count++] = tag_names[tag];
+    }
+}
+
+static oneflight_duration any_timeout(void)
+{
+    if (!one_in(4))
+        return ONEFLIGHT_FOREVER;
+    return stress.plan.impatient && one_in(3) ? 0 : milliseconds_up_to(8);
+}
+
+static expectation prepare(oneflight_request *request, request_parts *parts, key *of,
+                           oneflight_duration timeout, token *shared)
+{
+    *request = (oneflight_request)ONEFLIGHT_REQUEST_INIT;
+    request->key = of->bytes;
+    request->key_size = of->size;
+    request->ttl = any_ttl();
+    request->timeout = timeout;
+    request->cancel = shared ? shared->cancel : NULL;
+    choose_tags(request, parts->tags, &(unsigned){0});
+    loaders_equip(request, &parts->input, of);
+
+    expectation expected = expect(of);
+    expected.timeout = timeout;
+    expected.fired = shared ? &shared->fired : NULL;
+    return expected;
+}
+
+/* ---- Blocking ---- */
+
+static void get_blocking(key *of, oneflight_duration timeout, token *shared)
+{
+    oneflight_request request;
+    request_parts parts;
+    expectation expected = prepare(&request, &parts, of, timeout, shared);
+    oneflight_result result;
+    oneflight_status status = oneflight_get_with(stress.cache, &request, &result);
+    conclude(&expected, status, &result);
+    token_finish(shared, status == ONEFLIGHT_ECANCELED);
+}
+
+void get_plain(void)
+{
+    expectation expected = expect(any_key());
+    const key *of = expected.key;
+    oneflight_result result;
+    conclude(&expected, oneflight_get(stress.cache, of->bytes, of->size, &result), &result);
+}
+
+void get_with(void)
+{
+    key *of = any_key();
+    oneflight_duration timeout = any_timeout();
+    get_blocking(of, timeout, perhaps_token());
+}
+
+void get_many(void)
+{
+    oneflight_request requests[MAX_BATCH];
+    request_parts parts[MAX_BATCH];
+    expectation expected[MAX_BATCH];
+    oneflight_result results[MAX_BATCH];
+    token *shared = perhaps_token();
+    size_t count = 1 + below(MAX_BATCH);
+    for (size_t i = 0; i < count; i++) {
+        key *of = any_key();
+        oneflight_duration timeout = any_timeout();
+        expected[i] = prepare(&requests[i], &parts[i], of, timeout, one_in(3) ? NULL : shared);
+    }
+    oneflight_status status = oneflight_get_many(stress.cache, requests, count, results);
+    bool cancelled = false;
+    for (size_t i = 0; i < count; i++) {
+        cancelled |= results[i].status == ONEFLIGHT_ECANCELED;
+        conclude(&expected[i], status == ONEFLIGHT_OK ? results[i].status : status, &results[i]);
+    }
+    token_finish(shared, cancelled);
+}
+
+void get_nested(void)
+{
+    if (one_in(8))
+        get_many();
+    else if (one_in(2))
+        get_with();
+    else
+        get_plain();
+}
+
+/* The key's queries are held for as long as this get lasts, so it has to be able to leave. */
+void get_and_give_up(void)
+{
+    key *of = any_key();
+    oneflight_latch *latch =
+        need(oneflight_fake_db_hold(any_replica(), of->bytes, of->size, SIZE_MAX));
+    if (one_in(2))
+        get_blocking(of, milliseconds_up_to(4), NULL);
+    else
+        get_blocking(of, ONEFLIGHT_FOREVER, token_new());
+    oneflight_latch_open(latch);
+}
+
+static void *get_until_cancelled(void *returned)
+{
+    get_plain();
+    *(bool *)returned = true;
+    return NULL;
+}
+
+void get_on_doomed_thread(void)
+{
+    bool returned = false;
+    pthread_t thread = thread_start(get_until_cancelled, &returned);
+    if (one_in(2))
+        sched_yield();
+    pthread_cancel(thread);
+    pthread_join(thread, NULL);
+    if (!returned)
+        counter_add(&stress.tally.abandoned, 1);
+}
+
+void peek(void)
+{
+    expectation expected = expect(any_key());
+    expected.is_peek = true;
+    const key *of = expected.key;
+    oneflight_result result;
+    conclude(&expected, oneflight_peek(stress.cache, of->bytes, of->size, &result), &result);
+}
+
+/* ---- Async ---- */
+
+typedef struct async_get {
+    expectation expected;
+    token *token;
+    oneflight_queue *queue;
+    unsigned *unanswered; /* its event loop's, or NULL */
+} async_get;
+
+static void async_end(record *ticket, oneflight_status status, oneflight_result *result)
+{
+    async_get *get = ticket->get;
+    conclude(&get->expected, status, result);
+    token_finish(get->token, status == ONEFLIGHT_ECANCELED);
+    if (get->unanswered)
+        --*get->unanswered;
+    free(get);
+    repay();
+}
+
+static void on_outcome(oneflight_result *result, void *context)
+{
+    record *ticket = context;
+    CHECK(counter_add(&ticket->ends, 1) == 1, "an async get was answered twice");
+    CHECK(!ticket->get->queue || ticket->get->queue == self.queue,
+          "a callback ran outside its queue");
+    CHECK(ticket->get->expected.timeout > 0, "a get with no time to wait went PENDING");
+    async_end(ticket, result->status, result);
+    if (reentry_begin(8)) {
+        operate_without_blocking();
+        reentry_end();
+    }
+}
+
+static void async_begin(oneflight_queue *queue, unsigned *unanswered)
+{
+    owe();
+    key *of = any_key();
+    async_get *get = need(malloc(sizeof *get));
+    *get = (async_get){.token = perhaps_token(), .queue = queue, .unanswered = unanswered};
+    oneflight_request request;
+    request_parts parts;
+    get->expected = prepare(&request, &parts, of, any_timeout(), get->token);
+    request.queue = queue;
+    record *ticket = record_new(of, 0);
+    ticket->get = get;
+
+    oneflight_result result;
+    oneflight_status status =
+        oneflight_get_async(stress.cache, &request, &result, on_outcome, ticket);
+    if (status != ONEFLIGHT_PENDING) {
+        CHECK(counter_add(&ticket->ends, 1) == 1, "an async get both returned and called back");
+        async_end(ticket, status, &result);
+    }
+}
+
+void get_async(void)
+{
+    async_begin(one_in(2) ? stress.queue : NULL, NULL);
+}
+
+void get_in_event_loop(void)
+{
+    oneflight_queue *queue = oneflight_queue_new();
+    if (!queue)
+        return; /* a thousand threads can use up the descriptors */
+    unsigned count = 1 + below(MAX_BATCH);
+    unsigned unanswered = count;
+    for (unsigned i = 0; i < count; i++)
+        async_begin(queue, &unanswered);
+    while (unanswered) {
+        poll(&(struct pollfd){.fd = oneflight_queue_fd(queue), .events = POLLIN}, 1, -1);
+        queue_run(queue);
+    }
+    oneflight_queue_free(queue);
+}

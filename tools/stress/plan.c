@@ -1,0 +1,145 @@
+/* Turns a seed into the options and the temper of a round. */
+#include "stress.h"
+
+#include <inttypes.h>
+
+#define ONE_OF(...)                                                                                \
+    ((const unsigned[]){                                                                           \
+        __VA_ARGS__}[below(sizeof((const unsigned[]){__VA_ARGS__}) / sizeof(unsigned))])
+
+enum { FEWEST_OPERATIONS = 3000, OPERATIONS_EACH = 12 };
+
+static oneflight_duration perhaps_milliseconds(unsigned limit)
+{
+    return one_in(3) ? milliseconds_up_to(limit) : 0;
+}
+
+static void choose_bounds(plan *chosen)
+{
+    oneflight_options *options = &chosen->options;
+    if (one_in(2))
+        options->max_entries = one_in(3) ? 1 + below(3) : 1 + below(chosen->keys);
+    if (one_in(3))
+        options->max_bytes = SMALLEST_BUDGET + below(chosen->keys * 200);
+    chosen->resizing = one_in(3);
+}
+
+static void choose_shield(oneflight_options *options)
+{
+    options->refresh_ahead = one_in(3) ? (1 + below(10)) / 10.0 : 0;
+    options->ttl_jitter = one_in(3) ? (1 + below(10)) / 10.0 : 0;
+    options->stale_while_revalidate = perhaps_milliseconds(200);
+    options->stale_if_error = perhaps_milliseconds(400);
+    options->not_found_ttl = perhaps_milliseconds(50);
+    options->error_ttl = perhaps_milliseconds(30);
+    if (options->max_loads && one_in(2))
+        options->max_queued_loads = 1 + below(8);
+    if (one_in(4))
+        options->max_waiters = 1 + below(8);
+}
+
+static void choose_trouble(plan *chosen)
+{
+    oneflight_options *options = &chosen->options;
+    chosen->keys = ONE_OF(1, 3, 8, 8, 40, 40, 200, 1500);
+    chosen->writes = ONE_OF(2, 20, 100, 100);
+    chosen->faults = ONE_OF(0, 0, 0, 0, 8, 100);
+    chosen->nesting = one_in(2);
+    chosen->closing = one_in(4);
+    options->cache_nothing = one_in(16);
+    if (!one_in(5))
+        options->default_ttl = milliseconds_up_to(300);
+    /* Without a load timeout, nothing rescues a caller that the library has forgotten. */
+    if (one_in(2))
+        options->load_timeout = milliseconds_up_to(60);
+    choose_bounds(chosen);
+    if (!one_in(4))
+        choose_shield(options);
+}
+
+plan plan_make(uint64_t seed, unsigned threads)
+{
+    self.random = ~seed;
+    plan chosen = {.seed = seed, .threads = threads, .options = ONEFLIGHT_OPTIONS_INIT};
+    chosen.operations = FEWEST_OPERATIONS + OPERATIONS_EACH * threads;
+    chosen.yields = ONE_OF(0, 10, 100);
+    chosen.impatient = !one_in(3);
+    chosen.calm = one_in(8);
+
+    oneflight_options *options = &chosen.options;
+    options->default_ttl = 0;
+    options->load_timeout = ONEFLIGHT_FOREVER;
+    options->cleanup_interval = milliseconds_up_to(100);
+    options->manual_maintenance = one_in(2);
+    options->nonblocking_loader = one_in(3);
+    options->max_loader_threads = ONE_OF(1, 2, 8, 32);
+    options->max_loads = ONE_OF(0, 0, 0, 0, 1, 3, 16);
+    chosen.stepped = options->nonblocking_loader ? 100 : ONE_OF(0, 30);
+    loaders_install(options);
+    environment_install(options);
+
+    if (chosen.calm)
+        chosen.keys = 500;
+    else
+        choose_trouble(&chosen);
+    return chosen;
+}
+
+static void print_number(FILE *out, const char *name, double value)
+{
+    if (value > 0)
+        fprintf(out, " %s=%.10g", name, value);
+}
+
+static void print_duration(FILE *out, const char *name, oneflight_duration value)
+{
+    if (value > 0 && value != ONEFLIGHT_FOREVER)
+        fprintf(out, " %s=%" PRId64 "ms", name, value / ONEFLIGHT_MILLISECOND);
+}
+
+static void print_flag(FILE *out, const char *name, bool value)
+{
+    if (value)
+        fprintf(out, " %s", name);
+}
+
+#define PRINT(kind, owner, field) print_##kind(out, #field, (owner)->field)
+
+void plan_print(const plan *chosen, FILE *out)
+{
+    const oneflight_options *options = &chosen->options;
+    fprintf(out, "Round with seed %" PRIu64 ":", chosen->seed);
+    PRINT(number, chosen, keys);
+    PRINT(number, chosen, stepped);
+    PRINT(number, chosen, writes);
+    PRINT(number, chosen, faults);
+    PRINT(number, chosen, yields);
+    PRINT(flag, chosen, calm);
+    PRINT(flag, chosen, nesting);
+    PRINT(flag, chosen, impatient);
+    PRINT(flag, chosen, resizing);
+    PRINT(flag, chosen, closing);
+    fputs("\n  options:", out);
+    PRINT(duration, options, default_ttl);
+    PRINT(duration, options, load_timeout);
+    PRINT(duration, options, cleanup_interval);
+    PRINT(duration, options, stale_while_revalidate);
+    PRINT(duration, options, stale_if_error);
+    PRINT(duration, options, not_found_ttl);
+    PRINT(duration, options, error_ttl);
+    PRINT(number, options, refresh_ahead);
+    PRINT(number, options, ttl_jitter);
+    print_number(out, "max_loader_threads", (double)options->max_loader_threads);
+    print_number(out, "max_entries", (double)options->max_entries);
+    print_number(out, "max_bytes", (double)options->max_bytes);
+    print_number(out, "max_loads", (double)options->max_loads);
+    print_number(out, "max_queued_loads", (double)options->max_queued_loads);
+    print_number(out, "max_waiters", (double)options->max_waiters);
+    PRINT(flag, options, cache_nothing);
+    PRINT(flag, options, nonblocking_loader);
+    PRINT(flag, options, manual_maintenance);
+    PRINT(flag, options, on_remove);
+    PRINT(flag, options, batch_loader);
+    PRINT(flag, options, interceptor);
+    fputc('\n', out);
+}
