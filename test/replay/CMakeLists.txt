@@ -1,0 +1,10 @@
+find_program(PYTHON3_EXECUTABLE python3)
+if(NOT PYTHON3_EXECUTABLE)
+    oneflight_skip("the tests of oneflight-replay" python3)
+    return()
+endif()
+
+add_test(NAME replay COMMAND "${PYTHON3_EXECUTABLE}" -B -m unittest test_replay
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(replay PROPERTIES
+    ENVIRONMENT "ONEFLIGHT_REPLAY=$<TARGET_FILE:oneflight-replay>" TIMEOUT 300)
