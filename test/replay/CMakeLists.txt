@@ -7,4 +7,4 @@ endif()
 add_test(NAME replay COMMAND "${PYTHON3_EXECUTABLE}" -B -m unittest test_replay
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 set_tests_properties(replay PROPERTIES
-    ENVIRONMENT "ONEFLIGHT_REPLAY=$<TARGET_FILE:oneflight-replay>" TIMEOUT 300)
+    ENVIRONMENT "ONEFLIGHT_REPLAY=$<TARGET_FILE:oneflight-replay>" LABELS slow TIMEOUT 300)
