@@ -1,0 +1,176 @@
+#include "protocol.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void row_key_init(struct row_key *key, const struct row_id *id)
+{
+    /* With a separator, tenant "a/b" would get the row "b/c" of tenant "a" by asking for "c". */
+    const oneflight_key_part parts[] = {{id->tenant, strlen(id->tenant)},
+                                        {id->name, strlen(id->name)}};
+    key->size = sizeof key->bytes; /* enough for any row_id */
+    (void)oneflight_key_join(parts, 2, key->bytes, &key->size);
+}
+
+oneflight_request row_request(const struct row_id *id, struct row_key *key,
+                              oneflight_duration timeout)
+{
+    row_key_init(key, id);
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    request.key = key->bytes;
+    request.key_size = key->size;
+    request.input = id;
+    request.input_size = sizeof *id;
+    request.timeout = timeout;
+    return request;
+}
+
+bool is_text(const char *bytes, size_t size)
+{
+    json_t *text = json_stringn(bytes, size);
+    bool valid = text && !memchr(bytes, '\0', size);
+    json_decref(text);
+    return valid;
+}
+
+const char *parse_name(const char *encoded, size_t size, char name[static MAX_NAME + 1])
+{
+    static const char BAD_SIZE[] = "a tenant or name must have 1 to 255 bytes";
+    char decoded[3 * MAX_NAME + 1];
+    if (size == 0 || size >= sizeof decoded)
+        return BAD_SIZE;
+    memcpy(decoded, encoded, size);
+    decoded[size] = '\0';
+    size = MHD_http_unescape(decoded);
+    if (size > MAX_NAME)
+        return BAD_SIZE;
+    if (!is_text(decoded, size))
+        return "a tenant or name must be UTF-8 without NUL";
+    memcpy(name, decoded, size + 1);
+    return NULL;
+}
+
+const char *parse_row_id(const char *path, struct row_id *id)
+{
+    const char *slash = strchr(path, '/');
+    if (!slash || strchr(slash + 1, '/'))
+        return "expected /rows/TENANT/NAME, with %2F for a slash within either";
+    const char *problem = parse_name(path, (size_t)(slash - path), id->tenant);
+    return problem ? problem : parse_name(slash + 1, strlen(slash + 1), id->name);
+}
+
+const char *parse_timeout(const struct http_request *request, const struct settings *settings,
+                          oneflight_duration *timeout)
+{
+    *timeout = settings->deadline_ms * ONEFLIGHT_MILLISECOND;
+    const char *text =
+        MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, "timeout");
+    if (!text)
+        return NULL;
+    char *end;
+    long milliseconds = strtol(text, &end, 10);
+    if (*end || milliseconds < 1)
+        return "timeout must be a positive number of milliseconds";
+    if (milliseconds < settings->deadline_ms)
+        *timeout = milliseconds * ONEFLIGHT_MILLISECOND;
+    return NULL;
+}
+
+const char *path_after(const struct http_request *request, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    return strncmp(request->path, prefix, size) == 0 ? request->path + size : NULL;
+}
+
+unsigned status_code(oneflight_status status)
+{
+    if (status == ONEFLIGHT_OK)
+        return MHD_HTTP_OK;
+    if (status == ONEFLIGHT_NOT_FOUND)
+        return MHD_HTTP_NOT_FOUND;
+    if (status == ONEFLIGHT_ETIMEDOUT || status == ONEFLIGHT_ELOADTIMEOUT)
+        return MHD_HTTP_GATEWAY_TIMEOUT;
+    if (status == ONEFLIGHT_EBUSY || status == ONEFLIGHT_ECLOSED || status == ONEFLIGHT_ENOMEM)
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    return status == ONEFLIGHT_ELOAD ? MHD_HTTP_BAD_GATEWAY : MHD_HTTP_INTERNAL_SERVER_ERROR;
+}
+
+struct header_value cache_status(const oneflight_result *result, int64_t now)
+{
+    struct header_value value;
+    const char *how = "fwd=uri-miss";
+    int64_t ttl = (result->expires_at - now) / ONEFLIGHT_SECOND;
+    bool fresh = result->status == ONEFLIGHT_OK && result->expires_at > now;
+    if (result->source == ONEFLIGHT_SOURCE_HIT) {
+        how = "hit";
+    } else if (result->source == ONEFLIGHT_SOURCE_JOINED) {
+        how = "fwd=uri-miss; collapsed";
+    } else if (result->source == ONEFLIGHT_SOURCE_STALE) {
+        how = "fwd=stale; detail=stale-if-error";
+        ttl--; /* rounds down, so that it is negative from the first moment */
+    } else if (fresh) {
+        how = "fwd=uri-miss; stored";
+    }
+    if (fresh || result->source == ONEFLIGHT_SOURCE_STALE)
+        (void)snprintf(value.text, sizeof value.text, "oneflight; %s; ttl=%" PRId64, how, ttl);
+    else
+        (void)snprintf(value.text, sizeof value.text, "oneflight; %s", how);
+    return value;
+}
+
+/* What is left of the TTL, so that a client's copy does not outlive ours. */
+struct header_value cache_control(int64_t expires_at, int64_t now)
+{
+    struct header_value value = {"no-store"};
+    if (expires_at > now)
+        (void)snprintf(value.text, sizeof value.text, "private, max-age=%" PRId64,
+                       (expires_at - now) / ONEFLIGHT_SECOND);
+    return value;
+}
+
+enum MHD_Result reply_row(struct http_request *request, oneflight_cache *cache)
+{
+    static const char MISSING[] = "no such row\n";
+    const oneflight_result *result = &request->result;
+    bool found = result->status == ONEFLIGHT_OK;
+    if (!found && result->status != ONEFLIGHT_NOT_FOUND)
+        return reply_failure(request, result->status);
+
+    int64_t now = oneflight_now(cache);
+    struct header_value status = cache_status(result, now);
+    struct header_value control = cache_control(found ? result->expires_at : now, now);
+    /* Sent straight from the cache: the result keeps the bytes alive even if the row is evicted. */
+    const struct MHD_IoVec body = {found ? result->data : MISSING,
+                                   found ? result->size : sizeof MISSING - 1};
+    return http_reply(request, status_code(result->status),
+                      MHD_create_response_from_iovec(&body, 1, NULL, NULL),
+                      (const char *[]){HTTP_TEXT, "Cache-Status", status.text, "Cache-Control",
+                                       control.text, NULL});
+}
+
+/* The database's own message goes to the log. It is not for clients to read. */
+enum MHD_Result reply_failure(struct http_request *request, oneflight_status status)
+{
+    return http_reply_error(request, status_code(status),
+                            status == ONEFLIGHT_ELOAD ? "the database failed"
+                                                      : oneflight_strerror(status));
+}
+
+enum MHD_Result reply_metrics(struct http_request *request, oneflight_cache *cache)
+{
+    if (!http_is_read(request))
+        return http_reply_bad_method(request, "GET, HEAD");
+    char text[16384];
+    size_t size = sizeof text;
+    oneflight_status status =
+        oneflight_format_metrics(&(oneflight_named_cache){cache, "rows"}, 1, text, &size);
+    if (status != ONEFLIGHT_OK)
+        return reply_failure(request, status);
+    return http_reply(request, MHD_HTTP_OK,
+                      MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_COPY),
+                      (const char *[]){"Content-Type", "text/plain; version=0.0.4; charset=utf-8",
+                                       HTTP_NO_STORE, NULL});
+}

@@ -1,0 +1,9 @@
+#ifndef ROUTES_H
+#define ROUTES_H
+
+#include "common/http.h"
+
+/* Its context is a struct rows. It blocks, so each connection needs a thread. */
+http_handler route;
+
+#endif

@@ -1,0 +1,263 @@
+#include "rows.h"
+
+#include "common/deadline.h"
+
+#include <err.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef WITH_REDIS
+#include <oneflight/redis.h>
+#endif
+
+static const char CREATE[] =
+    "CREATE TABLE IF NOT EXISTS items (tenant text NOT NULL,"
+    " name text NOT NULL, value text NOT NULL, PRIMARY KEY (tenant, name))";
+static const char SELECT[] = "SELECT value FROM items WHERE tenant = $1 AND name = $2";
+static const char UPSERT[] = "INSERT INTO items (tenant, name, value) VALUES ($1, $2, $3)"
+                             " ON CONFLICT (tenant, name) DO UPDATE SET value = excluded.value";
+static const char DELETE[] = "DELETE FROM items WHERE tenant = $1 AND name = $2";
+
+/* $1 is a JSON array of [tenant, name]. Each row found comes with its index in that array. */
+static const char SELECT_MANY_SQLITE[] =
+    "SELECT wanted.key, items.value FROM json_each($1) AS wanted CROSS JOIN items"
+    " ON tenant = json_extract(wanted.value, '$[0]') AND name = json_extract(wanted.value, '$[1]')";
+static const char SELECT_MANY_POSTGRES[] =
+    "SELECT n - 1, value FROM json_array_elements($1) WITH ORDINALITY AS wanted (id, n)"
+    " JOIN items ON tenant = id ->> 0 AND name = id ->> 1";
+
+/* ---- Loading ---- */
+
+struct fetch {
+    oneflight_load *load;
+    oneflight_status status; /* NOT_FOUND until its row arrives */
+};
+
+static void set_value(const char *const *columns, void *context)
+{
+    struct fetch *fetch = context;
+    fetch->status = oneflight_load_set(fetch->load, columns[0], strlen(columns[0]));
+}
+
+static oneflight_status load_row(oneflight_load *load, void *context)
+{
+    struct rows *rows = context;
+    const struct row_id *id = oneflight_load_input(load, NULL);
+    struct fetch fetch = {load, ONEFLIGHT_NOT_FOUND};
+    const struct statement select = {SELECT, {id->tenant, id->name}, set_value, &fetch};
+    struct attempt attempt = {.deadline = deadline_after(oneflight_load_time_left(load))};
+    if (database_run(rows->database, &select, 1, &attempt))
+        return fetch.status;
+    warnx("load failed: %s", attempt.error);
+    return oneflight_load_fail(load, 0, attempt.error);
+}
+
+static void set_value_by_index(const char *const *columns, void *context)
+{
+    struct fetch *fetches = context;
+    set_value(columns + 1, &fetches[strtoul(columns[0], NULL, 10)]);
+}
+
+/* The ids of the loads as JSON, or NULL without memory. */
+static char *id_list_new(oneflight_load *const *loads, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        const struct row_id *id = oneflight_load_input(loads[i], NULL);
+        json_array_append_new(list, json_pack("[ss]", id->tenant, id->name));
+    }
+    char *text = json_array_size(list) == count ? json_dumps(list, JSON_COMPACT) : NULL;
+    json_decref(list);
+    return text;
+}
+
+/* Every load has to be finished, whatever goes wrong. */
+static void load_rows(oneflight_load *const *loads, size_t count, void *context)
+{
+    struct rows *rows = context;
+    struct fetch *fetches = calloc(count, sizeof *fetches);
+    char *ids = id_list_new(loads, count);
+    struct attempt attempt = {.error = "out of memory"};
+    bool ok = fetches && ids;
+    if (ok) {
+        for (size_t i = 0; i < count; i++) {
+            fetches[i] = (struct fetch){loads[i], ONEFLIGHT_NOT_FOUND};
+            int64_t deadline = deadline_after(oneflight_load_time_left(loads[i]));
+            if (deadline > attempt.deadline)
+                attempt.deadline = deadline;
+        }
+        const struct statement select = {rows->select_many, {ids}, set_value_by_index, fetches};
+        ok = database_run(rows->database, &select, 1, &attempt);
+    }
+    if (!ok)
+        warnx("batch load failed: %s", attempt.error);
+    for (size_t i = 0; i < count; i++)
+        oneflight_load_finish(loads[i], ok ? fetches[i].status
+                                           : oneflight_load_fail(loads[i], 0, attempt.error));
+    free(ids);
+    free(fetches);
+}
+
+/* ---- One cache, or one for a fleet: these three functions are all that Redis changes ---- */
+
+static bool open_cache(struct rows *rows, const oneflight_options *options, const char *redis)
+{
+    if (redis) {
+#ifdef WITH_REDIS
+        oneflight_redis_options shared = ONEFLIGHT_REDIS_OPTIONS_INIT;
+        shared.url = redis;
+        shared.timeout = options->load_timeout / 4 + ONEFLIGHT_MILLISECOND; /* time to go without */
+        if (shared.timeout > ONEFLIGHT_SECOND)
+            shared.timeout = ONEFLIGHT_SECOND;
+        if (oneflight_redis_new(&shared, options, &rows->tier) == ONEFLIGHT_OK)
+            rows->cache = oneflight_redis_cache(rows->tier);
+        else
+            warnx("--redis: %s", oneflight_redis_error());
+#else
+        warnx("--redis: this server was built without hiredis");
+#endif
+        return rows->cache != NULL;
+    }
+    oneflight_status status = oneflight_new(options, &rows->cache);
+    if (status != ONEFLIGHT_OK)
+        warnx("cannot make the cache: %s", oneflight_strerror(status));
+    return status == ONEFLIGHT_OK;
+}
+
+static bool invalidate(struct rows *rows, const struct row_key *key)
+{
+#ifdef WITH_REDIS
+    if (rows->tier) {
+        bool sent = oneflight_redis_invalidate(rows->tier, key->bytes, key->size) == ONEFLIGHT_OK;
+        if (!sent)
+            warnx("invalidation failed: %s", oneflight_redis_error());
+        return sent;
+    }
+#endif
+    return oneflight_invalidate(rows->cache, key->bytes, key->size) == ONEFLIGHT_OK;
+}
+
+static void close_cache(struct rows *rows)
+{
+#ifdef WITH_REDIS
+    if (rows->tier) {
+        oneflight_redis_free(rows->tier);
+        return;
+    }
+#endif
+    oneflight_free(rows->cache);
+}
+
+/* ---- Reading and writing ---- */
+
+/* For --no-coalesce alone: the usual cache-aside code, in which each request that misses queries
+ * the database and stores what it read. A key of its own keeps other requests from joining it. */
+static void get_uncoalesced(struct rows *rows, const oneflight_request *request,
+                            oneflight_result *result)
+{
+    if (oneflight_peek(rows->cache, request->key, request->key_size, result) == ONEFLIGHT_OK)
+        return;
+    uint_fast64_t own_key = rows->misses++;
+    oneflight_request alone = *request;
+    alone.key = &own_key;
+    alone.key_size = sizeof own_key;
+    alone.ttl = ONEFLIGHT_NO_CACHE;
+    if (oneflight_get_with(rows->cache, &alone, result) == ONEFLIGHT_OK)
+        oneflight_set(rows->cache, request->key, request->key_size, result->data, result->size, 0);
+}
+
+void rows_get(struct rows *rows, const struct row_id *id, oneflight_duration timeout,
+              oneflight_result *result)
+{
+    struct row_key key;
+    oneflight_request request = row_request(id, &key, timeout);
+    if (rows->coalesce)
+        oneflight_get_with(rows->cache, &request, result);
+    else
+        get_uncoalesced(rows, &request, result);
+}
+
+void rows_get_many(struct rows *rows, const struct row_id *ids, size_t count,
+                   oneflight_duration timeout, oneflight_result *results)
+{
+    struct row_key keys[MAX_BATCH];
+    oneflight_request requests[MAX_BATCH];
+    for (size_t i = 0; i < count; i++)
+        requests[i] = row_request(&ids[i], &keys[i], timeout);
+    oneflight_get_many(rows->cache, requests, count, results);
+}
+
+oneflight_status rows_write(struct rows *rows, const struct row_id *id, const char *value,
+                            oneflight_duration timeout, bool *everywhere)
+{
+    /* Outside a transaction, a write that timed out waiting for a lock would still be committed
+     * later, after its invalidation. */
+    const struct statement transaction[] = {
+        {.sql = "BEGIN"},
+        {.sql = value ? UPSERT : DELETE, .parameters = {id->tenant, id->name, value}},
+        {.sql = "COMMIT"},
+    };
+    struct attempt attempt = {.deadline = deadline_after(timeout)};
+    oneflight_status status = ONEFLIGHT_OK;
+    if (!database_run(rows->database, transaction, 3, &attempt)) {
+        status = milliseconds_until(attempt.deadline) ? ONEFLIGHT_ELOAD : ONEFLIGHT_ETIMEDOUT;
+        warnx("write failed: %s", attempt.error);
+    }
+
+    /* After the commit, so that a load which read the old row is beaten and any later one reads the
+     * new row. Setting the value instead would let two writers store theirs in the wrong order.
+     * After a failure too, for it may be only the answer to COMMIT that was lost. */
+    struct row_key key;
+    row_key_init(&key, id);
+    *everywhere = invalidate(rows, &key);
+    return status;
+}
+
+/* ---- Opening and closing ---- */
+
+static bool open_database(struct rows *rows, const char *sqlite)
+{
+    const struct settings *settings = rows->settings;
+    struct database_address address = {&postgres_driver, settings->postgres,
+                                       settings_session_options(settings)};
+    rows->select_many = SELECT_MANY_POSTGRES;
+    if (!settings->postgres) {
+        address.driver = &sqlite_driver;
+        address.location = sqlite ? sqlite : "rows.db";
+        rows->select_many = SELECT_MANY_SQLITE;
+    }
+    rows->database = database_new(&address, (size_t)settings->connections);
+    struct attempt attempt = {deadline_after(10 * ONEFLIGHT_SECOND), "out of memory"};
+    if (rows->database &&
+        database_run(rows->database, &(struct statement){.sql = CREATE}, 1, &attempt))
+        return true;
+    /* A URL may hold a password. */
+    warnx("cannot open %s: %s", settings->postgres ? "the database" : address.location,
+          attempt.error);
+    return false;
+}
+
+bool rows_open(struct rows *rows, const struct settings *settings,
+               const struct rows_options *options)
+{
+    rows->settings = settings;
+    rows->coalesce = !options->no_coalesce;
+    if (!open_database(rows, options->sqlite))
+        return false;
+
+    oneflight_options cache = settings_cache_options(settings);
+    cache.loader = load_row;
+    cache.batch_loader = load_rows;
+    cache.loader_context = rows;
+    /* This counts rows and not queries, so it has to be well above the number of connections. */
+    cache.max_loads = (size_t)options->max_loads;
+    return open_cache(rows, &cache, options->redis);
+}
+
+/* The cache goes first, for its loaders use the database until it is freed. */
+void rows_close(struct rows *rows)
+{
+    close_cache(rows);
+    database_free(rows->database);
+}

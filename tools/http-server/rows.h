@@ -1,0 +1,45 @@
+/* The table `items`, behind a cache. */
+#ifndef ROWS_H
+#define ROWS_H
+
+#include "common/protocol.h"
+#include "database.h"
+
+enum { MAX_BATCH = 100 };
+
+struct rows_options {
+    char *sqlite; /* NULL if not given */
+    char *redis;  /* likewise */
+    int max_loads;
+    int no_coalesce;
+};
+
+struct rows {
+    const struct settings *settings;
+    struct database *database;
+    const char *select_many;
+    oneflight_cache *cache;
+    struct oneflight_redis *tier; /* owns the cache, if there is one */
+    bool coalesce;
+    atomic_uint_fast64_t misses; /* counted only with coalescing off */
+};
+
+/* `rows` starts out zero. Creates the table if it is missing; prints why if it fails. Either way it
+ * has to be closed, which waits for the loads in flight. */
+bool rows_open(struct rows *rows, const struct settings *settings,
+               const struct rows_options *options);
+void rows_close(struct rows *rows);
+
+void rows_get(struct rows *rows, const struct row_id *id, oneflight_duration timeout,
+              oneflight_result *result);
+
+/* At most MAX_BATCH rows. Those that are neither cached nor being loaded cost one query in all. */
+void rows_get_many(struct rows *rows, const struct row_id *ids, size_t count,
+                   oneflight_duration timeout, oneflight_result *results);
+
+/* Writes the row, or deletes it if `value` is NULL, and invalidates it. Returns the outcome of the
+ * write: OK, ETIMEDOUT or ELOAD. *everywhere is whether the invalidation reached all servers. */
+oneflight_status rows_write(struct rows *rows, const struct row_id *id, const char *value,
+                            oneflight_duration timeout, bool *everywhere);
+
+#endif
