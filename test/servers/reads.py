@@ -1,0 +1,187 @@
+"""Tests that both servers pass on PostgreSQL. Database locks hold the loads in flight."""
+
+import contextlib
+import signal
+from pathlib import Path
+
+from base import AWKWARD, row
+from harness import wait_until
+
+ROWS = [("t", name, name.upper()) for name in "abcdefgh"]
+
+
+def refuses_connections(server):
+    with contextlib.closing(server.connect()) as client:
+        try:
+            client.connect()
+        except ConnectionError:
+            return True
+    return False
+
+
+class Reads:
+    def setUp(self):
+        self.options = [f"--postgres={self.db.url}"]
+        self.db.reset(ROWS)
+
+    def test_a_miss_and_then_hits(self):
+        server = self.serve()
+        miss, hit, head = (server.ask("/rows/t/a", method) for method in ("GET", "GET", "HEAD"))
+        self.assertEqual([miss.pair, hit.pair, head.pair], [(200, "A"), (200, "A"), (200, "")])
+        self.assertRegex(miss.headers["Cache-Status"],
+                         r"^oneflight; fwd=uri-miss; stored; ttl=35\d\d$")
+        self.assertRegex(hit.headers["Cache-Status"], r"^oneflight; hit; ttl=35\d\d$")
+        self.assertRegex(hit.headers["Cache-Control"], r"^private, max-age=35\d\d$")
+        self.assertEqual((self.db.selects(), server.metric("hits_total")), (1, 2))
+
+        missing = server.ask("/rows/t/z")
+        self.assertEqual(missing.pair, (404, "no such row\n"))
+        self.assertEqual(missing.headers["Cache-Control"], "no-store")
+
+    def test_it_listens_on_loopback_alone(self):
+        port = f"{int(self.serve().url.split(':')[-1]):04X}"
+        sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        self.assertEqual([s[1] for s in sockets if s[1].endswith(port) and s[3] == "0A"],
+                         [f"0100007F:{port}"])
+
+    def test_a_crowd_costs_one_query(self):
+        server = self.serve()
+        with self.db.holding():
+            clients = [server.send("/rows/t/a") for _ in range(40)]
+            server.wait_metric("joins_total", 39)
+        replies = [client.last_reply() for client in clients]
+        self.assertEqual({reply.pair for reply in replies}, {(200, "A")})
+        self.assertEqual(sum("collapsed" in reply.headers["Cache-Status"] for reply in replies), 39)
+        self.assertEqual(self.db.selects(), 1)
+
+    def test_tenants_do_not_share_rows(self):
+        rows = [("a/b", "c", "1"), ("a", "b/c", "2"), ("ab", "c", "3"), ("a", "bc", "4"),
+                ("big", "row", "x" * 500000), ("empty", "row", "")]
+        rows += [(text, text, text) for text in AWKWARD]
+        self.db.reset(rows)
+        server = self.serve()
+        for tenant, name, value in rows * 2:
+            self.assertEqual(server.ask(row(tenant, name)).pair, (200, value))
+        self.assertEqual(self.db.selects(), len(rows))
+
+    def test_bad_requests_reach_no_database(self):
+        server = self.serve()
+        for path in ["t", "t/", "/a", "t/a/b", "t/a%00b", "t/%ff", "t/" + "n" * 256,
+                     "t/" + "%41" * 256, "t/a?timeout=0", "t/a?timeout=1s", "t/a?timeout="]:
+            self.assertEqual(server.ask("/rows/" + path).status, 400, path)
+        self.assertEqual(server.ask("/").status, 404)
+        for path in "/rows/t/a", "/metrics":
+            reply = server.ask(path, "POST", "x")
+            self.assertEqual(reply.status, 405)
+            self.assertIn("GET", reply.headers["Allow"])
+        self.assertEqual(server.metric("leads_total"), 0)
+
+    def test_a_leader_that_times_out_leaves_the_load_to_the_others(self):
+        server = self.serve()
+        with self.db.holding():
+            leader = server.ask("/rows/t/a?timeout=10")
+            joiner = server.send("/rows/t/a")
+            server.wait_metric("joins_total", 1)
+        self.assertEqual((leader.status, leader.headers["Cache-Control"]), (504, "no-store"))
+        self.assertEqual(joiner.last_reply().pair, (200, "A"))
+        self.assertEqual(self.db.selects(), 1)
+
+    def test_a_client_cannot_extend_the_deadline(self):
+        server = self.serve("--deadline=10")
+        with self.db.holding():
+            self.assertEqual(server.ask("/rows/t/a?timeout=99999999999999999999").status, 504)
+            self.assertEqual(server.metric("caller_timeouts_total"), 1)
+
+    def test_a_client_that_hangs_up_while_it_waits(self):
+        server = self.serve()
+        with self.db.holding():
+            with contextlib.closing(server.send("/rows/t/a")):
+                self.db.wait_blocked(1)
+        self.assertEqual(server.ask("/rows/t/a").pair, (200, "A"))
+        self.assertEqual(self.db.selects(), 1)
+
+    def test_loads_share_the_connections(self):
+        server = self.serve("--connections=2")
+        with self.db.holding():
+            clients = [server.send(row(tenant, name)) for tenant, name, _ in ROWS]
+            server.wait_metric("leads_total", len(ROWS))
+            self.db.wait_blocked(2)
+        self.assertEqual([client.last_reply().text for client in clients], list("ABCDEFGH"))
+        wait_until("two sessions are left", lambda: self.db.sql(
+            "SELECT count(*) FROM pg_stat_activity WHERE usename = 'server'") == "2")
+
+    def test_overload_is_shed_and_hits_go_on(self):
+        server = self.serve(self.one_load_at_a_time, "--max-queued=1")
+        server.ask("/rows/t/h")
+        with self.db.holding():
+            running = server.send("/rows/t/a")
+            self.db.wait_blocked(1)
+            self.assertEqual(server.ask("/rows/t/b?timeout=10").status, 504)  # stays in line
+            shed = server.ask("/rows/t/c")
+            self.assertEqual((shed.status, shed.headers["Retry-After"]), (503, "1"))
+            self.assertEqual(server.ask("/rows/t/h").pair, (200, "H"))
+        self.assertEqual(running.last_reply().pair, (200, "A"))
+        server.wait_metric("entries", 3)
+
+    def test_a_failed_query_is_logged_and_not_shown(self):
+        server = self.serve()
+        self.db.sql("REVOKE SELECT ON items FROM server")
+        try:
+            self.assertEqual(server.ask("/rows/t/a").pair, (502, "the database failed\n"))
+        finally:
+            self.db.sql("GRANT SELECT ON items TO server")
+        self.assertIn("permission denied for table items", server.log())
+        wait_until("it recovers", lambda: server.ask("/rows/t/a").pair == (200, "A"))
+
+    def test_the_database_stops_and_comes_back(self):
+        server, expiring, idle = self.serve(), self.serve("--ttl=1"), self.serve()
+        for each in server, expiring, idle:
+            each.ask("/rows/t/a")
+        self.db.sql("INSERT INTO items VALUES ('held', 'a', 'A')")
+        try:
+            with self.db.holding_reads():
+                cut_off = server.send("/rows/held/a")
+                self.db.wait_blocked(1)
+                self.db.sql("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE NOT granted")
+                self.assertEqual(cut_off.last_reply().status, 502)
+            self.db.stop()
+            self.assertEqual(server.ask("/rows/t/a").pair, (200, "A"))
+            self.assertEqual(server.ask("/rows/t/b").status, 502)
+            stale = expiring.ask("/rows/t/a")
+            self.assertEqual((stale.pair, stale.headers["Cache-Control"]), ((200, "A"), "no-store"))
+            self.assertRegex(stale.headers["Cache-Status"], r"fwd=stale; .*ttl=-\d+$")
+        finally:
+            self.db.stop()
+            self.db.start()
+        self.assertEqual(server.ask("/rows/t/c").pair, (200, "C"))
+        self.assertEqual(idle.ask("/rows/t/c").pair, (200, "C"))  # its connection died unused
+
+    def test_the_database_hangs(self):
+        server = self.serve("--load-timeout=300", "--ttl=1", "--connections=1")
+        wait_until("it has the row", lambda: server.ask("/rows/t/a").status == 200)
+        with self.db.frozen():
+            self.assertEqual(server.ask("/rows/t/b").status, 504)  # in a query
+            self.assertEqual(server.ask("/rows/t/a").pair, (200, "A"))  # while connecting
+            server.wait_metric("unfinished_loads", 0)
+        wait_until("it recovers", lambda: server.ask("/rows/t/b").pair == (200, "B"))
+
+    def test_shutdown_answers_the_requests_under_way(self):
+        server = self.serve(self.one_load_at_a_time)
+        with self.db.holding(), contextlib.closing(server.connect()) as idle:
+            idle.connect()
+            clients = [server.send(f"/rows/t/{name}") for name in "aab"]
+            server.wait_metric("joins_total", 1)
+            server.wait_metric("leads_total", 2)
+            server.process.send_signal(signal.SIGTERM)
+            wait_until("it refuses connections", lambda: refuses_connections(server))
+        replies = [client.last_reply() for client in clients]
+        self.assertEqual([(r.text, r.headers["Connection"].lower()) for r in replies],
+                         [("A", "close"), ("A", "close"), ("B", "close")])
+        server.finish()
+
+    def test_shutdown_with_loads_that_never_end(self):
+        server = self.serve(self.one_load_at_a_time, "--load-timeout=500")
+        with self.db.holding():
+            for name in "abc":
+                self.assertEqual(server.ask(f"/rows/t/{name}?timeout=1").status, 504)
+            server.finish(signal.SIGINT)
