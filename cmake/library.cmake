@@ -49,7 +49,11 @@ function(oneflight_add_libraries shared shared_alias static_alias)
     # Visibility means nothing in an archive. Merged into one object, the internal symbols can be
     # made local, and so cannot collide with a program's. Section groups have to go with them: the
     # final link would drop a duplicate group that a local symbol still points into.
-    set(merged "${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_CFG_INTDIR}/${shared}.o")
+    set(merged "${CMAKE_CURRENT_BINARY_DIR}/${shared}.o")
+    get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+    if(multi_config)
+        set(merged "${CMAKE_CURRENT_BINARY_DIR}/${shared}-$<CONFIG>.o") # takes CMake 3.20
+    endif()
     add_custom_command(OUTPUT "${merged}"
         COMMAND "${CMAKE_LINKER}" -r -o "${merged}" $<TARGET_OBJECTS:${objects}>
         COMMAND "${CMAKE_OBJCOPY}" --localize-hidden --remove-section=.group "${merged}"

@@ -65,7 +65,7 @@ class ScratchCase(unittest.TestCase):
         folder, configure = self.configure_consumer(*options)
         run(*configure)
         build(folder)
-        run(CTEST, "--output-on-failure", "--no-tests=error", cwd=folder)
+        run(CTEST, "-C", "Debug", "--output-on-failure", "--no-tests=error", cwd=folder)
         return folder
 
 

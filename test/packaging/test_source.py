@@ -37,16 +37,16 @@ class Source(ScratchCase):
         self.assertIn("cannot build the tests", done.stderr)
 
     def test_fetch_content(self):
-        for language, components in (("C", "testing"), ("CXX", "")):
+        # The C++ project also stands for those with several configurations in one build folder.
+        several = ["-GNinja Multi-Config"] if shutil.which("ninja") else []
+        for language, options in (("C", ["-DCOMPONENTS=testing"]), ("CXX", several)):
             with self.subTest(language):
                 folder = self.check_consumer(
-                    f"-DREPOSITORY={self.repository.as_uri()}",
-                    f"-DLANGUAGE={language}",
-                    f"-DCOMPONENTS={components}",
+                    f"-DREPOSITORY={self.repository.as_uri()}", f"-DLANGUAGE={language}", *options
                 )
                 fetched = folder / "_deps/oneflight-build"
                 self.assertTrue((fetched / "lib").exists())
                 self.assertFalse((fetched / "test").exists())
                 self.assertFalse((fetched / "tools").exists())
                 cache = (folder / "CMakeCache.txt").read_text()
-                self.assertIn("CMAKE_BUILD_TYPE:STRING=\n", cache)
+                self.assertNotRegex(cache, r"CMAKE_BUILD_TYPE:STRING=\w")
