@@ -1,0 +1,148 @@
+#include "fleet.h"
+
+#include <stdlib.h>
+
+enum { MAX_TIERS = 16, MAX_GETS = 256 };
+
+struct server redis;
+oneflight_fake_db *db;
+oneflight_options options = ONEFLIGHT_OPTIONS_INIT;
+oneflight_redis_options shared = ONEFLIGHT_REDIS_OPTIONS_INIT;
+
+static oneflight_redis *tiers[MAX_TIERS];
+static size_t tier_count;
+static struct get gets[MAX_GETS];
+static size_t get_count;
+
+void fleet_set_up(void)
+{
+    server_start(&redis);
+    db = oneflight_fake_db_new(0);
+    put("key", "v1");
+    oneflight_use_fake_db(&options, db);
+    shared.url = redis.url;
+    shared.prefix = "t";
+    shared.timeout = PATIENCE;
+    shared.lease = ONEFLIGHT_HOUR;
+}
+
+void fleet_tear_down(void)
+{
+    server_remove(&redis);
+    oneflight_fake_db_drain(db);
+    for (size_t i = 0; i < get_count; i++) {
+        while (!gets[i].done)
+            nap();
+        oneflight_release(&gets[i].result);
+    }
+    for (size_t i = 0; i < tier_count; i++)
+        oneflight_redis_free(tiers[i]);
+    oneflight_fake_db_free(db);
+}
+
+oneflight_redis *join(void)
+{
+    cr_assert_lt(tier_count, MAX_TIERS);
+    oneflight_status status = oneflight_redis_new(&shared, &options, &tiers[tier_count]);
+    cr_assert_eq(status, ONEFLIGHT_OK, "%s", oneflight_redis_error());
+    return tiers[tier_count++];
+}
+
+void leave(oneflight_redis *tier)
+{
+    for (size_t i = 0; i < tier_count; i++)
+        if (tiers[i] == tier)
+            tiers[i] = NULL;
+    oneflight_redis_free(tier);
+}
+
+oneflight_redis_stats stats_of(oneflight_redis *tier)
+{
+    oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;
+    cr_assert_eq(oneflight_redis_get_stats(tier, &stats), ONEFLIGHT_OK);
+    return stats;
+}
+
+void put(const char *key, const char *value)
+{
+    cr_assert_eq(oneflight_fake_db_put(db, key, strlen(key), value, strlen(value)), ONEFLIGHT_OK);
+}
+
+uint64_t queries(void)
+{
+    return oneflight_fake_db_queries(db);
+}
+
+oneflight_latch *hold(void)
+{
+    return oneflight_fake_db_hold(db, NULL, 0, 1);
+}
+
+static void on_result(oneflight_result *result, void *context)
+{
+    struct get *get = context;
+    get->result = *result;
+    get->done = true;
+}
+
+struct get *begin_request(oneflight_redis *tier, const oneflight_request *request)
+{
+    cr_assert_lt(get_count, MAX_GETS);
+    struct get *get = &gets[get_count++];
+    oneflight_result result;
+    if (oneflight_get_async(oneflight_redis_cache(tier), request, &result, on_result, get) !=
+        ONEFLIGHT_PENDING)
+        on_result(&result, get);
+    return get;
+}
+
+struct get *begin_tagged(oneflight_redis *tier, const char *key, const char *tag)
+{
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    request.key = key;
+    request.key_size = strlen(key);
+    request.tags = &tag;
+    request.tag_count = tag != NULL;
+    return begin_request(tier, &request);
+}
+
+struct get *begin(oneflight_redis *tier, const char *key)
+{
+    return begin_tagged(tier, key, NULL);
+}
+
+struct get *begin_holding(oneflight_redis *tier, const char *tag, oneflight_latch *latch)
+{
+    struct get *get = begin_tagged(tier, "key", tag);
+    cr_assert(oneflight_latch_wait(latch, 1, PATIENCE));
+    return get;
+}
+
+struct get *begin_waiting(oneflight_redis *tier, const char *tag)
+{
+    uint64_t waits = stats_of(tier).waits;
+    struct get *get = begin_tagged(tier, "key", tag);
+    EVENTUALLY(stats_of(tier).waits > waits);
+    return get;
+}
+
+const oneflight_result *outcome(struct get *get)
+{
+    EVENTUALLY(get->done);
+    return &get->result;
+}
+
+const char *answer(struct get *get)
+{
+    const oneflight_result *result = outcome(get);
+    return result->status == ONEFLIGHT_OK ? result->data : oneflight_strerror(result->status);
+}
+
+bool holds(oneflight_redis *tier, const char *key)
+{
+    oneflight_result result;
+    oneflight_status status =
+        oneflight_peek(oneflight_redis_cache(tier), key, strlen(key), &result);
+    oneflight_release(&result);
+    return status == ONEFLIGHT_OK;
+}

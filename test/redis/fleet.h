@@ -1,0 +1,65 @@
+/*
+ * A fleet within the test's process: tiers that have nothing in common but a Redis server and a
+ * fake database. The prefix is "t". Leases and timeouts are too long to matter, unless a test
+ * changes the options ahead of join().
+ */
+#ifndef TEST_REDIS_FLEET_H
+#define TEST_REDIS_FLEET_H
+
+#include "server.h"
+
+#include <oneflight/redis.h>
+#include <oneflight/testing.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define FLEET_SUITE(name)                                                                          \
+    TestSuite(name, .init = fleet_set_up, .fini = fleet_tear_down, .timeout = 60)
+#define MS ONEFLIGHT_MILLISECOND
+
+extern struct server redis;
+extern oneflight_fake_db *db; /* with the row "key" = "v1" */
+extern oneflight_options options;
+extern oneflight_redis_options shared;
+
+void fleet_set_up(void);
+void fleet_tear_down(void);
+
+oneflight_redis *join(void);
+void leave(oneflight_redis *tier);
+oneflight_redis_stats stats_of(oneflight_redis *tier);
+
+void put(const char *key, const char *value);
+uint64_t queries(void);
+
+/* The latch catches the next query. */
+oneflight_latch *hold(void);
+
+/* A get in progress. It lasts until the end of the test. */
+struct get {
+    oneflight_result result;
+    atomic_bool done;
+};
+
+struct get *begin_request(oneflight_redis *tier, const oneflight_request *request);
+struct get *begin_tagged(oneflight_redis *tier, const char *key, const char *tag);
+struct get *begin(oneflight_redis *tier, const char *key);
+
+/* These return once the get's loader is caught by the latch, or it has found the lease taken. */
+struct get *begin_holding(oneflight_redis *tier, const char *tag, oneflight_latch *latch);
+struct get *begin_waiting(oneflight_redis *tier, const char *tag);
+
+const oneflight_result *outcome(struct get *get);
+
+/* The value, or else the name of the status. */
+const char *answer(struct get *get);
+
+#define EXPECT_ANSWER(get, text)                                                                   \
+    do {                                                                                           \
+        const char *actual = answer(get);                                                          \
+        cr_assert_str_eq(actual, text, "got %s", actual);                                          \
+    } while (0)
+
+bool holds(oneflight_redis *tier, const char *key);
+
+#endif

@@ -1,0 +1,200 @@
+#include "fleet.h"
+
+#include <signal.h>
+
+FLEET_SUITE(outage);
+
+Test(outage, a_tier_starts_without_redis_and_connects_later)
+{
+    server_kill(&redis);
+    shared.offline_ttl = ONEFLIGHT_MINUTE;
+    oneflight_redis *a = join();
+    cr_assert_not(stats_of(a).connected);
+    cr_assert_not_null(strstr(stats_of(a).last_error, redis.socket));
+
+    oneflight_latch *latch = hold();
+    struct get *leader = begin_holding(a, NULL, latch), *joiner = begin(a, "key");
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(leader, "v1");
+    EXPECT_ANSWER(joiner, "v1");
+    cr_assert_leq(outcome(leader)->expires_at, real_now() + ONEFLIGHT_MINUTE);
+    cr_assert(holds(a, "key"));
+    cr_assert_eq(queries(), 1);
+    cr_assert_eq(stats_of(a).fallbacks, 1);
+
+    server_start(&redis);
+    EVENTUALLY(stats_of(a).connected);
+    cr_assert_not(holds(a, "key"), "it may have missed an invalidation");
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 1);
+}
+
+Test(outage, an_offline_ttl_of_0_caches_nothing)
+{
+    server_kill(&redis);
+    shared.offline_ttl = 0;
+    options.stale_while_revalidate = options.not_found_ttl = ONEFLIGHT_HOUR;
+    oneflight_redis *a = join();
+    for (int i = 0; i < 2; i++) {
+        cr_assert_eq(outcome(begin(a, "key"))->source, ONEFLIGHT_SOURCE_LED);
+        cr_assert_eq(outcome(begin(a, "missing"))->source, ONEFLIGHT_SOURCE_LED);
+    }
+}
+
+Test(outage, redis_killed_in_mid_load_answers_everyone_and_keeps_no_old_value)
+{
+    oneflight_redis *a = join(), *b = join();
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch), *waiter = begin_waiting(b, NULL);
+    put("key", "v2");
+    server_kill(&redis);
+    EXPECT_ANSWER(waiter, "v2");
+
+    server_start(&redis);
+    EVENTUALLY(stats_of(a).disconnects == 1 && stats_of(a).connected && stats_of(b).connected);
+    EXPECT_ANSWER(begin(b, "key"), "v2");
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(holder, "v1");
+    EXPECT_ANSWER(begin(a, "key"), "v2");
+    cr_assert_eq(queries(), 3);
+}
+
+Test(outage, losing_only_the_subscription_empties_the_cache)
+{
+    oneflight_redis *a = join();
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    cr_assert_eq(server_run(&redis, "CLIENT KILL TYPE pubsub"), 1);
+    EVENTUALLY(stats_of(a).disconnects == 1 && stats_of(a).connected);
+    cr_assert_not(holds(a, "key"));
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    cr_assert_eq(queries(), 1, "the shared value is still good");
+}
+
+Test(outage, an_idle_tier_notices_a_silent_server)
+{
+    shared.timeout = 500 * MS;
+    oneflight_redis *a = join();
+    EVENTUALLY(stats_of(a).connected);
+    oneflight_set(oneflight_redis_cache(a), "key", 3, "v1", 2, ONEFLIGHT_FOREVER);
+    kill(redis.pid, SIGSTOP);
+    EVENTUALLY(!holds(a, "key"));
+    cr_assert_not_null(strstr(stats_of(a).last_error, "timeout"));
+}
+
+static _Thread_local bool on_test_thread;
+
+static oneflight_status tell_thread(oneflight_load *load, void *context)
+{
+    (void)context;
+    return oneflight_load_set(load, &on_test_thread, sizeof on_test_thread);
+}
+
+Test(outage, only_the_first_get_waits_for_a_slow_server)
+{
+    shared.timeout = 500 * MS;
+    options.loader = tell_thread;
+    options.nonblocking_loader = on_test_thread = true;
+    oneflight_redis *a = join();
+    EVENTUALLY(stats_of(a).connected);
+    kill(redis.pid, SIGSTOP);
+    cr_assert_eq(outcome(begin(a, "first"))->status, ONEFLIGHT_OK);
+    struct get *second = begin(a, "second");
+    cr_assert(second->done && *(const bool *)second->result.data);
+    kill(redis.pid, SIGCONT);
+    EVENTUALLY(stats_of(a).connected);
+}
+
+Test(outage, an_unsent_invalidation_says_so_and_is_sent_later)
+{
+    oneflight_redis *b = join();
+    shared.timeout = 500 * MS;
+    oneflight_redis *a = join();
+    put("other", "o");
+    EXPECT_ANSWER(begin(b, "key"), "v1");
+    EXPECT_ANSWER(begin(a, "other"), "o");
+    kill(redis.pid, SIGSTOP);
+    cr_assert_eq(oneflight_redis_invalidate(a, "other", 5), ONEFLIGHT_EUNAVAILABLE);
+    cr_assert_not_null(strstr(oneflight_redis_error(), "timeout"));
+    cr_assert_not(holds(a, "other"));
+    put("key", "v2");
+    cr_assert_eq(oneflight_redis_invalidate(a, "key", 3), ONEFLIGHT_EUNAVAILABLE);
+    cr_assert_eq(stats_of(a).invalidations_failed, 2);
+
+    kill(redis.pid, SIGCONT);
+    EVENTUALLY(!holds(b, "key"));
+    EXPECT_ANSWER(begin(b, "key"), "v2");
+}
+
+Test(outage, a_snapshot_does_not_bring_back_an_invalidated_value)
+{
+    oneflight_redis *a = join();
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    server_run(&redis, "SAVE");
+    put("key", "v2");
+    cr_assert_eq(oneflight_redis_invalidate(a, "key", 3), ONEFLIGHT_OK);
+    server_kill(&redis);
+    server_start(&redis);
+    cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 1);
+    EXPECT_ANSWER(begin(join(), "key"), "v2");
+}
+
+Test(outage, a_flushed_script_is_loaded_again)
+{
+    oneflight_redis *a = join();
+    oneflight_latch *latch = hold();
+    server_run(&redis, "SCRIPT FLUSH");
+    struct get *holder = begin_holding(a, NULL, latch);
+    server_run(&redis, "SCRIPT FLUSH");
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(holder, "v1");
+    cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 1);
+    server_run(&redis, "SCRIPT FLUSH");
+    cr_assert_eq(oneflight_redis_clear(a), ONEFLIGHT_OK);
+    cr_assert_eq(stats_of(a).disconnects + stats_of(a).fallbacks, 0);
+}
+
+Test(outage, a_full_server_fails_no_get_and_no_invalidation)
+{
+    oneflight_redis *a = join(), *b = join();
+    server_run(&redis, "CONFIG SET maxmemory 1");
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    cr_assert(holds(a, "key"));
+    cr_assert_eq(stats_of(a).fallbacks, 1);
+    cr_assert_not_null(strstr(stats_of(a).last_error, "OOM"));
+    cr_assert_eq(oneflight_redis_invalidate_tag(b, "tag"), ONEFLIGHT_OK);
+    cr_assert_eq(oneflight_redis_invalidate(b, "key", 3), ONEFLIGHT_OK);
+    EVENTUALLY(!holds(a, "key"));
+    cr_assert_eq(oneflight_redis_clear(b), ONEFLIGHT_OK);
+    cr_assert_eq(stats_of(a).disconnects, 0);
+}
+
+Test(outage, a_server_that_became_a_replica_is_left)
+{
+    oneflight_redis *a = join();
+    EXPECT_ANSWER(begin(a, "key"), "v1");
+    server_run(&redis, "REPLICAOF 127.0.0.1 0"); /* a port that nothing can listen on */
+    cr_assert_eq(oneflight_redis_invalidate(a, "key", 3), ONEFLIGHT_EUNAVAILABLE);
+    cr_assert_not(stats_of(a).connected);
+    cr_assert_not_null(strstr(stats_of(a).last_error, "READONLY"));
+    cr_assert_not(stats_of(join()).connected);
+    server_run(&redis, "REPLICAOF NO ONE");
+    EVENTUALLY(server_run(&redis, "EXISTS {t}:v:key") == 0);
+}
+
+/* The value is far larger than a socket's buffer, so the server dies in the middle of a write. */
+Test(outage, a_broken_pipe_raises_no_signal)
+{
+    static char value[8 << 20];
+    signal(SIGPIPE, SIG_DFL);
+    shared.max_value_size = sizeof value;
+    oneflight_fake_db_put(db, "key", 3, value, sizeof value);
+    oneflight_redis *a = join();
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch);
+    kill(redis.pid, SIGSTOP);
+    oneflight_latch_open(latch);
+    EVENTUALLY(oneflight_fake_db_running(db) == 0);
+    server_kill(&redis);
+    cr_assert_eq(outcome(holder)->size, sizeof value);
+    cr_assert_eq(oneflight_redis_clear(a), ONEFLIGHT_EUNAVAILABLE);
+}

@@ -1,0 +1,145 @@
+#include "server.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+int64_t real_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+void nap(void)
+{
+    usleep(1000);
+}
+
+pid_t spawn(const char *const *arguments, int input, int output)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (input >= 0)
+            dup2(input, STDIN_FILENO);
+        if (output >= 0)
+            dup2(output, STDOUT_FILENO);
+        execv(arguments[0], (char *const *)arguments);
+        _exit(127);
+    }
+    cr_assert_gt(pid, 0);
+    return pid;
+}
+
+int free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    cr_assert_eq(bind(fd, (struct sockaddr *)&address, size), 0);
+    cr_assert_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+    close(fd);
+    return ntohs(address.sin_port);
+}
+
+static bool answers(struct server *server)
+{
+    redisFree(server->admin);
+    server->admin = redisConnectUnix(server->socket);
+    redisReply *reply = server->admin->err ? NULL : redisCommand(server->admin, "PING");
+    bool ready = reply && reply->type == REDIS_REPLY_STATUS;
+    freeReplyObject(reply);
+    return ready;
+}
+
+void server_start(struct server *server)
+{
+    if (!server->folder[0]) {
+        strncpy(server->folder, "/tmp/oneflight-redis-XXXXXX", sizeof server->folder);
+        cr_assert_not_null(mkdtemp(server->folder));
+        snprintf(server->socket, sizeof server->socket, "%s/socket", server->folder);
+        snprintf(server->url, sizeof server->url, "unix://%s", server->socket);
+    }
+    char port[16], bus_port[16];
+    snprintf(port, sizeof port, "%d", server->port);
+    snprintf(bus_port, sizeof bus_port, "%d", server->bus_port);
+    // clang-format off
+    const char *arguments[] = {
+        REDIS_SERVER, "--dir", server->folder, "--logfile", "log", "--save", "", "--hz", "100",
+        "--unixsocket", server->socket, "--bind", "127.0.0.1", "--port", port,
+        server->bus_port ? "--cluster-enabled" : NULL, "yes", "--cluster-port", bus_port, NULL};
+    // clang-format on
+    server->pid = spawn(arguments, -1, -1);
+    EVENTUALLY(answers(server));
+    fcntl(server->admin->fd, F_SETFD, FD_CLOEXEC);
+}
+
+void server_kill(struct server *server)
+{
+    if (server->pid > 0) {
+        kill(server->pid, SIGKILL);
+        waitpid(server->pid, NULL, 0);
+    }
+    redisFree(server->admin);
+    server->admin = NULL;
+    server->pid = 0;
+}
+
+static int remove_file(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+void server_remove(struct server *server)
+{
+    server_kill(server);
+    if (server->folder[0])
+        nftw(server->folder, remove_file, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+static redisReply *checked(redisReply *reply, const char *format)
+{
+    if (!reply || reply->type == REDIS_REPLY_ERROR) {
+        cr_assert_fail("%s: %s", format, reply ? reply->str : "no reply");
+        abort();
+    }
+    return reply;
+}
+
+redisReply *server_reply(struct server *server, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    redisReply *reply = redisvCommand(server->admin, format, arguments);
+    va_end(arguments);
+    return checked(reply, format);
+}
+
+long long server_run(struct server *server, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    redisReply *reply = redisvCommand(server->admin, format, arguments);
+    va_end(arguments);
+    long long number = checked(reply, format)->integer;
+    freeReplyObject(reply);
+    return number;
+}
+
+bool server_says(struct server *server, const char *command, const char *text)
+{
+    redisReply *reply = server_reply(server, command);
+    bool found = strstr(reply->str, text) != NULL;
+    freeReplyObject(reply);
+    return found;
+}
