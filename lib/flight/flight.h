@@ -79,8 +79,7 @@ struct of_plan {
  * start it, and holds the reference that lasts until it finishes. Gives EBUSY or ENOMEM. */
 oneflight_status of_flight_lead_locked(struct of_tower *tower, struct of_shard *shard,
                                        const struct of_key *key, const struct of_plan *plan,
-                                       int64_t now, oneflight_load **flight)
-    OF_REQUIRES(shard->lock);
+                                       int64_t now, oneflight_load **led) OF_REQUIRES(shard->lock);
 
 /* The key's flight, unless a write has beaten it. It may be overdue. */
 oneflight_load *of_flight_find_locked(struct of_tower *tower, struct of_shard *shard,

@@ -85,11 +85,8 @@ bool of_queue_withdraw(oneflight_queue *queue, struct of_task *task)
     return withdrawn;
 }
 
-size_t oneflight_queue_run(oneflight_queue *queue)
+static size_t run_waiting(oneflight_queue *queue)
 {
-    if (!queue)
-        return 0;
-    of_queue_retain(queue); /* the last callback may free it */
     of_lock(&queue->lock);
     /* What the tasks add waits for the next run, so that the loop gets to its other work. */
     size_t waiting = of_backlog_count(&queue->backlog);
@@ -101,6 +98,15 @@ size_t oneflight_queue_run(oneflight_queue *queue)
         of_lock(&queue->lock);
     }
     of_unlock(&queue->lock);
+    return ran;
+}
+
+size_t oneflight_queue_run(oneflight_queue *queue)
+{
+    if (!queue)
+        return 0;
+    of_queue_retain(queue); /* the last callback may free it */
+    size_t ran = run_waiting(queue);
     of_queue_release(queue);
     return ran;
 }
@@ -113,7 +119,7 @@ void oneflight_queue_free(oneflight_queue *queue)
     int fd = queue->fd;
     queue->fd = -1;
     of_unlock(&queue->lock);
-    oneflight_queue_run(queue); /* loads that were to start here */
+    run_waiting(queue); /* loads that were to start here */
     int state = of_cancellation_disable();
     close(fd);
     of_cancellation_restore(state);

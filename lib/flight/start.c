@@ -52,7 +52,7 @@ static void call_program(void *argument)
     call->callout = of_callout_begin();
     pthread_cleanup_push(unwound, call);
     status = ONEFLIGHT_PENDING;
-    if (frame->stage == OF_INTERCEPTED)
+    if (options->interceptor && frame->stage == OF_INTERCEPTED)
         options->interceptor(frame->loads, frame->count, options->interceptor_context);
     else if (first->loader)
         status = first->loader(first, first->loader_context);
@@ -125,7 +125,8 @@ static void run(struct of_task *first, bool for_caller)
         options->exception_guard(call_program, &call);
     else if (call.frame.count)
         call_program(&call);
-    pthread_cleanup_pop(1);
+    pthread_cleanup_pop(0);
+    release_loads(&call);
 }
 
 void of_flights_run(struct of_task *first)

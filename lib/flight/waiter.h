@@ -50,7 +50,7 @@ oneflight_status of_waiter_wait(struct of_waiter *waiter, oneflight_result *resu
 oneflight_status of_waiter_arm(struct of_waiter *waiter, oneflight_result *result);
 
 /* Completes a waiter whose get is being unwound. It has the type of a cleanup handler. */
-void of_waiter_abandon(void *waiter);
+void of_waiter_abandon(void *argument);
 
 /* Both settle waiters, and add those whose callback this thread is to run to `due`. The second
  * passes the outcome's references on, and clears it, if any waiter takes it. */

@@ -264,10 +264,8 @@ void of_policy_destroy(struct of_policy *policy)
         continue;
 }
 
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t hash,
-                   unsigned standing)
+void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing)
 {
-    (void)hash;
     /* While the cache fills nothing competes for room, so there is nothing to filter. */
     bool to_main = (standing & QUEUE_MASK) == MAIN || policy->count >= 2 * policy->capacity;
     policy->count++;

@@ -35,8 +35,7 @@ void of_policy_init(struct of_policy *policy, const oneflight_allocator *allocat
 void of_policy_destroy(struct of_policy *policy);
 
 /* `standing` is what of_policy_remove returned for the entry that this one replaces, else 0. */
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t hash,
-                   unsigned standing);
+void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing);
 
 /* Takes out an entry for a reason other than room, and returns the standing that it had earned. */
 unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry);

@@ -251,8 +251,8 @@ static size_t larger(size_t a, size_t b)
 
 /* Puts `entry` in the policy in place of *old (or NULL), evicting to make room. *old becomes NULL
  * if an eviction had taken it. False, with nothing changed, if the entry can never fit. */
-static bool book(struct of_store *store, struct of_entry *entry, uint64_t hash,
-                 struct of_entry **old, int64_t now, struct of_debris *debris)
+static bool book(struct of_store *store, struct of_entry *entry, struct of_entry **old, int64_t now,
+                 struct of_debris *debris)
 {
     struct of_ledger *ledger = &store->ledger;
     size_t charge = of_entry_charge(entry);
@@ -273,7 +273,7 @@ static bool book(struct of_store *store, struct of_entry *entry, uint64_t hash,
     }
     while (ledger->entries >= max_entries || ledger->bytes > max_bytes - charge)
         evict_locked(store, ledger, now, debris);
-    of_policy_add(&ledger->policy, entry, hash, standing);
+    of_policy_add(&ledger->policy, entry, standing);
     ledger->entries++;
     ledger->bytes += charge;
     debris->stored_bytes = ledger->bytes;
@@ -308,7 +308,7 @@ enum of_put of_store_put_locked(struct of_store *store, struct of_shard *shard,
     if (tags)
         shield->tag_charge = tags->charge;
     struct of_entry *replaced = old;
-    if (!book(store, entry, hash, &replaced, now, debris))
+    if (!book(store, entry, &replaced, now, debris))
         return OF_PUT_TOO_LARGE;
 
     /* Another thread may have it as a victim already, but needs this shard's lock to go further. */

@@ -34,20 +34,25 @@ bool of_backlog_withdraw(struct of_backlog *backlog, struct of_task *task)
     return true;
 }
 
+static struct of_task *front(struct of_backlog *backlog, int lane)
+{
+    return OF_CONTAINER(backlog->lanes[lane].next, struct of_task, link);
+}
+
 struct of_task *of_backlog_pop(struct of_backlog *backlog, size_t most)
 {
+    if (!most || !of_backlog_count(backlog))
+        return NULL;
     int lane = 0;
-    while (lane < OF_PRIORITIES - 1 && !backlog->counts[lane])
+    while (!backlog->counts[lane])
         lane++;
-    struct of_task *first = NULL;
-    struct of_task **end = &first;
-    for (; most && backlog->counts[lane]; most--) {
-        struct of_task *task = OF_CONTAINER(backlog->lanes[lane].next, struct of_task, link);
-        if (first && (!first->group || task->group != first->group))
-            break;
-        of_backlog_withdraw(backlog, task);
-        *end = task;
-        end = &task->sibling;
+    struct of_task *first = front(backlog, lane);
+    of_backlog_withdraw(backlog, first);
+    for (struct of_task *last = first; --most && first->group && backlog->counts[lane] &&
+                                       front(backlog, lane)->group == first->group;) {
+        last->sibling = front(backlog, lane);
+        last = last->sibling;
+        of_backlog_withdraw(backlog, last);
     }
     return first;
 }

@@ -57,7 +57,7 @@ static void add(struct model *model, size_t key, unsigned standing)
 {
     struct item *item = &model->items[key];
     *item = (struct item){{.expires_at = ONEFLIGHT_FOREVER, .key_size = sizeof item->key}, key};
-    of_policy_add(&model->policy, &item->entry, hash_of(key), standing);
+    of_policy_add(&model->policy, &item->entry, standing);
 }
 
 bool model_has(const struct model *model, size_t key)
