@@ -16,7 +16,8 @@
  *   if the bytes that this library does not know are zero.
  * - The library starts its threads when it first needs them, with asynchronous signals blocked.
  * - After fork, parent and child can both go on using a cache that had no call in progress and
- *   stats.unfinished at 0.
+ *   stats.unfinished at 0. If a loader thread was still inside the program's code, the child never
+ *   frees the record of that load.
  */
 #ifndef ONEFLIGHT_ONEFLIGHT_H
 #define ONEFLIGHT_ONEFLIGHT_H
@@ -462,7 +463,8 @@ ONEFLIGHT_API oneflight_status oneflight_get_async(oneflight_cache *cache,
  *
  * The loads that it leads for requests without a loader go to batch_loader in one call; a cache
  * without one runs its loader for them in parallel. Each counts toward max_loads, and those that
- * have to queue reach batch_loader in later calls.
+ * have to queue reach batch_loader in later calls. The refreshes that it sets off are another
+ * batch.
  *
  * Returns OK, with the outcome of requests[i] in results[i], or else EINVAL or ECLOSED, which is
  * then in every result too. requests[0].struct_size is the distance between the requests.

@@ -151,6 +151,10 @@ void of_refresh(const struct of_get *get, struct of_entry *entry, int64_t now)
             of_lifetime_back_off_locked(store, shard, entry, now);
     }
     of_unlock(&shard->lock);
-    if (flight && of_flight_prepare(flight, get->request))
+    if (!flight || !of_flight_prepare(flight, get->request))
+        return;
+    if (plan.batched)
+        of_group_add(get->refreshes, &flight->task);
+    else
         of_flights_depart(&flight->task, OF_DETACHED);
 }

@@ -29,7 +29,7 @@ OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
                                                oneflight_result *result)
 {
     static const oneflight_request plain = ONEFLIGHT_REQUEST_INIT;
-    struct of_get get = {cache, request ? request : &plain, *key, OF_BLOCKING};
+    struct of_get get = {cache, request ? request : &plain, *key, OF_BLOCKING, NULL};
     return of_hit(&get, found, result) ? result->status : miss(&get, result);
 }
 
@@ -117,7 +117,7 @@ oneflight_status oneflight_get_async(oneflight_cache *cache, const oneflight_req
     struct of_found found = of_first_look(&cache->store, &key);
     if (of_likely(of_hit_quickly(&cache->store, found, result)))
         return ONEFLIGHT_OK;
-    struct of_get get = {cache, request, key, OF_ASYNC};
+    struct of_get get = {cache, request, key, OF_ASYNC, NULL};
     return of_hit(&get, found, result) ? result->status
                                        : miss_async(&get, result, callback, context);
 }

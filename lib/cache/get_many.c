@@ -16,6 +16,7 @@ struct many {
     oneflight_result *results;
     size_t count;
     struct member *members; /* NULL until the first miss */
+    struct of_group refreshes;
 };
 
 static const oneflight_request *given_at(const oneflight_request *requests, size_t index)
@@ -61,7 +62,7 @@ static void decide_one(struct many *many, size_t index)
     oneflight_request copy;
     const oneflight_request *request = of_request_read(given_at(many->requests, index), &copy);
     struct of_get get = {many->cache, request, of_store_key(store, request->key, request->key_size),
-                         OF_MANY};
+                         OF_MANY, &many->refreshes};
     struct of_found found = of_first_look(store, &get.key);
     if (of_hit_quickly(store, found, result) || of_hit(&get, found, result))
         return;
@@ -80,21 +81,25 @@ static struct of_task *take_task(struct member *member)
 
 static void start_all(struct many *many)
 {
-    struct of_task *batch = NULL;
-    struct of_task **end = &batch;
+    struct of_group batch = {0};
     for (size_t i = 0; i < many->count; i++) {
         struct member *member = &many->members[i];
-        if (member->unstarted && !member->unstarted->loader) {
-            struct of_task *task = *end = take_task(member);
-            task->group = (uintptr_t)batch;
-            end = &task->sibling;
-        }
+        if (member->unstarted && !member->unstarted->loader)
+            of_group_add(&batch, take_task(member));
     }
-    if (batch)
-        of_flights_depart(batch, OF_FOR_CALLER);
+    if (batch.first)
+        of_flights_depart(batch.first, OF_FOR_CALLER);
     for (size_t i = 0; i < many->count; i++)
         if (many->members[i].unstarted)
             of_flights_depart(take_task(&many->members[i]), OF_FOR_CALLER);
+}
+
+static void start_refreshes(struct many *many)
+{
+    struct of_task *first = many->refreshes.first;
+    many->refreshes.first = NULL;
+    if (first)
+        of_flights_depart(first, OF_DETACHED);
 }
 
 static void wait_for_all(struct many *many)
@@ -111,6 +116,7 @@ static void wait_for_all(struct many *many)
 static void unwound(void *argument)
 {
     struct many *many = argument;
+    of_flights_refuse(many->refreshes.first);
     for (size_t i = 0; i < many->count; i++) {
         if (many->members) {
             if (many->members[i].unstarted)
@@ -138,14 +144,15 @@ oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_requ
         return fill_all(results, count, ONEFLIGHT_ECLOSED);
     fill_all(results, count, ONEFLIGHT_ECANCELED); /* what an unwinding leaves in them */
 
-    struct many many = {cache, requests, results, count, NULL};
+    struct many many = {cache, requests, results, count, NULL, {0}};
     pthread_cleanup_push(unwound, &many);
     for (size_t i = 0; i < count; i++)
         decide_one(&many, i);
-    if (many.members) {
+    if (many.members)
         start_all(&many);
+    start_refreshes(&many);
+    if (many.members)
         wait_for_all(&many);
-    }
     pthread_cleanup_pop(0);
     free_members(&many);
     return ONEFLIGHT_OK;

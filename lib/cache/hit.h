@@ -16,6 +16,7 @@ struct of_get {
     const oneflight_request *request;
     struct of_key key;
     enum of_manner manner;
+    struct of_group *refreshes; /* where a get_many gathers those for the batch loader */
 };
 
 /* An entry that is kept from being freed: by a pin, or if that is NULL by a reference. */

@@ -130,22 +130,23 @@ static oneflight_status check_name(const char *name)
     size_t left = name ? strnlen(name, ONEFLIGHT_MAX_KEY_SIZE + 1) : SIZE_MAX;
     if (left > ONEFLIGHT_MAX_KEY_SIZE)
         return ONEFLIGHT_EINVAL;
-    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
     if ((intptr_t)converter == -1)
         return ONEFLIGHT_ENOMEM;
     union {
         const char *given;
         char *as_iconv_wants_it;
     } rest = {name};
-    for (size_t before = SIZE_MAX; left && left < before;) {
-        char sink[256];
-        char *out = sink;
-        size_t room = sizeof sink;
-        before = left;
+    bool valid = true;
+    while (valid && left) { /* a character at a time, for glibc also decodes past Unicode's end */
+        wchar_t character = WCHAR_MAX;
+        char *out = (char *)&character;
+        size_t room = sizeof character;
         iconv(converter, &rest.as_iconv_wants_it, &left, &out, &room);
+        valid = character <= 0x10ffff;
     }
     iconv_close(converter);
-    return left ? ONEFLIGHT_EINVAL : ONEFLIGHT_OK;
+    return valid ? ONEFLIGHT_OK : ONEFLIGHT_EINVAL;
 }
 
 static oneflight_status check_caches(const oneflight_named_cache *caches, size_t count)

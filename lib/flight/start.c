@@ -100,8 +100,8 @@ static void run(struct of_task *first, bool for_caller)
 {
     struct of_tower *tower = of_task_flight(first)->tower;
     const oneflight_options *options = tower->options;
-    bool intercept =
-        options->interceptor && of_load(&of_task_flight(first)->stage, relaxed) == OF_QUEUED;
+    bool passed_on = of_load(&of_task_flight(first)->stage, relaxed) == OF_PASSED_ON;
+    bool intercept = options->interceptor && !passed_on;
     struct call call = {
         .frame = {.tower = tower, .stage = intercept ? OF_INTERCEPTED : OF_LOADING}};
     size_t count = 1;
@@ -120,7 +120,7 @@ static void run(struct of_task *first, bool for_caller)
     }
 
     pthread_cleanup_push(release_loads, &call);
-    choose_starters(&call, !for_caller);
+    choose_starters(&call, !for_caller || passed_on);
     if (call.frame.count && !for_caller && options->exception_guard)
         options->exception_guard(call_program, &call);
     else if (call.frame.count)
@@ -193,23 +193,19 @@ bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request)
 void of_flights_depart(struct of_task *first, enum of_departure departure)
 {
     struct of_tower *tower = of_task_flight(first)->tower;
-    struct of_task *cleared = NULL;
-    struct of_task *held_back = NULL;
-    struct of_task **ends[] = {&cleared, &held_back};
-    for (struct of_task *task = first; task; task = task->sibling) {
-        struct of_task ***end = &ends[of_task_flight(task)->slot == OF_SLOT_RESERVED];
-        **end = task;
-        *end = &task->sibling;
+    struct of_group cleared = {0};
+    struct of_group held_back = {0};
+    for (struct of_task *task = first, *next; task; task = next) {
+        next = task->sibling;
+        of_group_add(of_task_flight(task)->slot == OF_SLOT_RESERVED ? &held_back : &cleared, task);
     }
-    *ends[0] = *ends[1] = NULL;
-
-    if (held_back)
-        of_gate_enter(tower, held_back);
-    if (cleared && (departure == OF_CALLER_LOADS || tower->options->nonblocking_loader))
-        run(cleared, departure != OF_DETACHED);
-    else if (cleared)
-        of_pool_submit(&tower->pool, cleared);
-    if (held_back)
+    if (held_back.first)
+        of_gate_enter(tower, held_back.first);
+    if (cleared.first && (departure == OF_CALLER_LOADS || tower->options->nonblocking_loader))
+        run(cleared.first, departure != OF_DETACHED);
+    else if (cleared.first)
+        of_pool_submit(&tower->pool, cleared.first);
+    if (held_back.first)
         of_flights_let_through(tower, false);
 }
 
@@ -273,21 +269,18 @@ static void proceed(struct of_task *first, bool here)
 
 void oneflight_load_proceed(oneflight_load *const *loads, size_t count)
 {
-    struct of_task *batch = NULL;
-    struct of_task **end = &batch;
+    struct of_group batch = {0};
     bool batch_here = true;
     /* A load may be gone once it has been passed on, so the batch is picked out first. */
     for (size_t i = 0; loads && i < count; i++) {
         if (loads[i] && !loads[i]->loader && pass_on(loads[i])) {
             batch_here = batch_here && intercepted_here(loads[i]);
-            *end = &loads[i]->task;
-            end = &loads[i]->task.sibling;
-            loads[i]->task.group = (uintptr_t)batch;
+            of_group_add(&batch, &loads[i]->task);
         }
     }
     for (size_t i = 0; loads && i < count; i++)
         if (loads[i] && loads[i]->loader && pass_on(loads[i]))
             proceed(&loads[i]->task, intercepted_here(loads[i]));
-    if (batch)
-        proceed(batch, batch_here);
+    if (batch.first)
+        proceed(batch.first, batch_here);
 }

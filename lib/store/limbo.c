@@ -65,6 +65,7 @@ void of_limbo_init(struct of_limbo *limbo, const oneflight_allocator *allocator,
     for (int i = 0; i < OF_STRIPES; i++) {
         limbo->stripes[i] = (struct of_stripe){.collect_at = COLLECT_BYTES};
         of_mutex_init(&limbo->stripes[i].lock);
+        of_list_init(&limbo->stripes[i].reporting);
     }
 }
 
@@ -93,14 +94,23 @@ struct of_debt of_limbo_retire(struct of_limbo *limbo, struct of_entries *entrie
     return debt;
 }
 
-static void report(struct of_limbo *limbo, struct of_entry *entry)
+/* Lets go of the lock for the call. */
+static void report_locked(struct of_limbo *limbo, struct of_stripe *stripe, struct of_entry *entry)
+    OF_REQUIRES(stripe->lock)
 {
+    uint64_t ticket = entry->gone.stamp;
+    oneflight_removal why = (oneflight_removal)(entry->policy - OF_REPORT);
+    entry->policy = 0;
+    of_list_append(&stripe->reporting, &entry->link);
+    of_unlock(&stripe->lock);
     struct of_callout callout = of_callout_begin();
     limbo->listener(of_entry_key(entry), entry->key_size, of_entry_data(entry),
-                    of_entry_size(entry), (oneflight_removal)(entry->policy - OF_REPORT),
-                    limbo->listener_context);
+                    of_entry_size(entry), why, limbo->listener_context);
     of_callout_end(callout);
-    entry->policy = 0;
+    of_lock(&stripe->lock);
+    of_unlink(&entry->link);
+    entry->gone.stamp = ticket;
+    put_locked(stripe, &stripe->waiting, entry);
 }
 
 /* Returns how many it did. */
@@ -114,15 +124,13 @@ static size_t do_chores(struct of_limbo *limbo, struct of_stripe *stripe, size_t
     of_lock(&stripe->lock);
     for (struct of_entry *entry; done < most && (entry = take_locked(stripe, &stripe->chores));
          done++) {
+        if (entry->policy) {
+            report_locked(limbo, stripe, entry);
+            continue;
+        }
         of_unlock(&stripe->lock);
-        bool reporting = entry->policy != 0;
-        if (reporting)
-            report(limbo, entry);
-        else
-            of_entry_release(limbo->allocator, entry);
+        of_entry_release(limbo->allocator, entry);
         of_lock(&stripe->lock);
-        if (reporting)
-            put_locked(stripe, &stripe->waiting, entry);
     }
     of_unlock(&stripe->lock);
     doing_chores = doing.outer;
@@ -252,6 +260,8 @@ void of_limbo_flush(struct of_limbo *limbo)
         for (struct of_entry *entry; (entry = take_locked(stripe, &stripe->waiting)) ||
                                      (entry = of_entries_pop(&stripe->pinned));)
             put_locked(stripe, &stripe->chores, entry);
+        for (struct of_link *link; (link = of_list_pop(&stripe->reporting));)
+            put_locked(stripe, &stripe->chores, OF_CONTAINER(link, struct of_entry, link));
         of_unlock(&stripe->lock);
         do_chores(limbo, stripe, SIZE_MAX);
     }

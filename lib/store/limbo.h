@@ -27,6 +27,7 @@ enum { OF_REPORT = 1 };
 struct of_stripe {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;
     struct of_entries chores, waiting, pinned;
+    struct of_link reporting; /* in a listener now, whose thread a forked child would lack */
     uint64_t bytes;      /* of chores and waiting; what results hold is the program's to bound */
     uint64_t collect_at; /* in those bytes */
 };

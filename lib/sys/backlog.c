@@ -6,15 +6,23 @@ void of_backlog_init(struct of_backlog *backlog)
         of_list_init(&backlog->lanes[lane]);
         backlog->counts[lane] = 0;
     }
+    backlog->groups = 0;
+}
+
+static void add(struct of_backlog *backlog, struct of_task *task)
+{
+    task->lane = atomic_load_explicit(&task->priority, memory_order_relaxed);
+    of_list_append(&backlog->lanes[task->lane], &task->link);
+    backlog->counts[task->lane]++;
+    atomic_store_explicit(&task->place, backlog, memory_order_relaxed);
 }
 
 void of_backlog_push(struct of_backlog *backlog, struct of_task *first)
 {
+    backlog->groups++;
     for (struct of_task *task = first; task; task = task->sibling) {
-        task->lane = atomic_load_explicit(&task->priority, memory_order_relaxed);
-        of_list_append(&backlog->lanes[task->lane], &task->link);
-        backlog->counts[task->lane]++;
-        atomic_store_explicit(&task->place, backlog, memory_order_relaxed);
+        task->group = backlog->groups;
+        add(backlog, task);
     }
 }
 
@@ -46,15 +54,14 @@ struct of_task *of_backlog_pop(struct of_backlog *backlog, size_t most)
     int lane = 0;
     while (!backlog->counts[lane])
         lane++;
-    struct of_task *first = front(backlog, lane);
-    of_backlog_withdraw(backlog, first);
-    for (struct of_task *last = first; --most && first->group && backlog->counts[lane] &&
-                                       front(backlog, lane)->group == first->group;) {
-        last->sibling = front(backlog, lane);
-        last = last->sibling;
-        of_backlog_withdraw(backlog, last);
+    struct of_group taken = {0};
+    uint64_t group = front(backlog, lane)->group;
+    for (; most && backlog->counts[lane] && front(backlog, lane)->group == group; most--) {
+        struct of_task *task = front(backlog, lane);
+        of_backlog_withdraw(backlog, task);
+        of_group_add(&taken, task);
     }
-    return first;
+    return taken.first;
 }
 
 void of_backlog_promote(struct of_backlog *backlog, struct of_task *task)
@@ -62,6 +69,6 @@ void of_backlog_promote(struct of_backlog *backlog, struct of_task *task)
     if (holds(backlog, task) &&
         task->lane != atomic_load_explicit(&task->priority, memory_order_relaxed)) {
         of_backlog_withdraw(backlog, task);
-        of_backlog_push(backlog, task);
+        add(backlog, task);
     }
 }

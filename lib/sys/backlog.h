@@ -27,14 +27,30 @@ struct of_task {
      * the backlog's lock orders that call against of_backlog_push. */
     _Atomic int priority;
     int lane;
-    uintptr_t group;         /* neighbours that share a nonzero one are taken out together */
+    uint64_t group;          /* shared by those that came together, and so leave together */
     struct of_task *sibling; /* the next of the tasks that are in hand together */
     void (*run)(struct of_task *first);
 };
 
+/* Tasks that are being gathered as siblings. All zeros is empty. */
+struct of_group {
+    struct of_task *first, *last;
+};
+
+static inline void of_group_add(struct of_group *group, struct of_task *task)
+{
+    if (group->first)
+        group->last->sibling = task;
+    else
+        group->first = task;
+    group->last = task;
+    task->sibling = NULL;
+}
+
 struct of_backlog {
     struct of_link lanes[OF_PRIORITIES];
     size_t counts[OF_PRIORITIES];
+    uint64_t groups;
 };
 
 void of_backlog_init(struct of_backlog *backlog);

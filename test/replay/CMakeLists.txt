@@ -1,3 +1,7 @@
+if(NOT TARGET oneflight-replay)
+    return()
+endif()
+
 find_program(PYTHON3_EXECUTABLE python3)
 if(NOT PYTHON3_EXECUTABLE)
     oneflight_skip("the tests of oneflight-replay" python3)
