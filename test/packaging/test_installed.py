@@ -1,5 +1,7 @@
 """An installation, used through pkg-config and find_package."""
 
+import re
+
 from common import CC, CXX, STRICT, VERSION, InstalledCase, attempt, module_of, run
 
 
@@ -37,7 +39,12 @@ class Installed(InstalledCase):
         for source, module in self.consumers():
             with self.subTest(source.name):
                 flags = self.pkg_config("--static", "--cflags", "--libs", module)
-                run(self.compile(source, "-static", *flags))
+                if module == "oneflight-redis":
+                    # Debian has no static uriparser, so only our own libraries are linked in.
+                    flags = [re.sub("^-l(oneflight.*)", r"-l:lib\1.a", flag) for flag in flags]
+                else:
+                    flags.insert(0, "-static")
+                run(self.compile(source, *flags))
 
     def test_find_package_from_c(self):
         components = ";".join(part for part in self.parts if part != "oneflight")
