@@ -8,3 +8,13 @@ add_test(NAME stress-many-threads COMMAND oneflight-stress --threads 48 --second
 add_test(NAME stress-1000-threads COMMAND oneflight-stress --threads 1000 --ops 10000)
 set_tests_properties(stress-few-threads stress-many-threads stress-1000-threads
     PROPERTIES TIMEOUT 300)
+
+function(expect_stress_refusal name message)
+    add_test(NAME stress-refuses-${name} COMMAND oneflight-stress ${ARGN})
+    set_tests_properties(stress-refuses-${name} PROPERTIES
+        PASS_REGULAR_EXPRESSION "${message}" FAIL_REGULAR_EXPRESSION passed LABELS once)
+endfunction()
+expect_stress_refusal(threads "--threads takes a whole number from 1 to 1000" --threads 1001)
+expect_stress_refusal(seed "--seed takes a whole number" --seed -1)
+expect_stress_refusal(seconds "--seconds takes a positive number, not 'nan'" --seconds nan)
+expect_stress_refusal(argument "unexpected argument '8'" 8)

@@ -14,7 +14,7 @@ typedef union block_header {
 static void called_by_cache(void)
 {
     CHECK(!counter_read(&stress.freed), "the cache called the program after oneflight_free");
-    if (one_in(stress.plan.yields))
+    if (!self.hurried && one_in(stress.plan.yields))
         sched_yield();
 }
 

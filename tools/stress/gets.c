@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { MAX_BATCH = 6, MAX_KEPT = 24 };
+enum { MAX_BATCH = 6, MAX_KEPT = 24, BURST = 2000 };
 
 /* ---- Results ---- */
 
@@ -153,14 +153,15 @@ oneflight_duration any_ttl(void)
     return milliseconds_up_to(100);
 }
 
-void choose_tags(oneflight_request *request, const char **names, unsigned *tags)
+unsigned choose_tags(oneflight_request *request, const char **names)
 {
-    *tags = one_in(2) ? below(1U << TAGS) : 0;
+    unsigned tags = one_in(2) ? below(1U << TAGS) : 0;
     request->tags = names;
     for (unsigned tag = 0; tag < TAGS; tag++) {
-        if (*tags >> tag & 1)
+        if (tags >> tag & 1)
             names[request->tag_count++] = tag_names[tag];
     }
+    return tags;
 }
 
 static oneflight_duration any_timeout(void)
@@ -179,11 +180,11 @@ static expectation prepare(oneflight_request *request, request_parts *parts, key
     request->ttl = any_ttl();
     request->timeout = timeout;
     request->cancel = shared ? shared->cancel : NULL;
-    choose_tags(request, parts->tags, &(unsigned){0});
-    loaders_equip(request, &parts->input, of);
+    loaders_equip(request, &parts->input, of, choose_tags(request, parts->tags));
 
     expectation expected = expect(of);
     expected.timeout = timeout;
+    expected.witness = request->input ? parts->input.witness : NULL;
     expected.fired = shared ? &shared->fired : NULL;
     return expected;
 }
@@ -287,6 +288,24 @@ void peek(void)
     const key *of = expected.key;
     oneflight_result result;
     conclude(&expected, oneflight_peek(stress.cache, of->bytes, of->size, &result), &result);
+}
+
+/* A reader is without a lock for nanoseconds at a time. Only a thread that does little else gets
+ * preempted there often enough to meet a value that is being freed. */
+void peek_in_a_burst(void)
+{
+    const key *of = any_key();
+    self.hurried = true;
+    oneflight_result result;
+    for (unsigned i = 0; i < BURST; i++) {
+        bool found = oneflight_peek(stress.cache, of->bytes, of->size, &result) == ONEFLIGHT_OK;
+        if (found && i % 16 == 0)
+            value_check(of, result.data, result.size);
+        oneflight_release(&result);
+        if (!found)
+            break;
+    }
+    self.hurried = false;
 }
 
 /* ---- Async ---- */

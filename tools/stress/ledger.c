@@ -98,6 +98,12 @@ int record_number(const record *of)
     return (int)(of - stress.records) + 1;
 }
 
+void tags_attest(record *witness, unsigned tags)
+{
+    uint64_t other = atomic_exchange_explicit(&witness->attested, tags + 1, memory_order_relaxed);
+    CHECK(!other || other == tags + 1, "a refresh does not carry the tags of the old value");
+}
+
 static void spell(const record *value, unsigned char *buffer)
 {
     int number = record_number(value);

@@ -12,6 +12,11 @@ typedef struct query {
     uint64_t began;
 } query;
 
+static bool can_refresh(void)
+{
+    return stress.plan.options.refresh_ahead > 0 || stress.plan.options.stale_while_revalidate;
+}
+
 /* ---- Inputs ---- */
 
 static uint64_t count_writes(const key *of, bool ended)
@@ -45,7 +50,7 @@ static void release_input(void *copy)
     counter_add(&stress.inputs, -1);
 }
 
-/* The check for two live loads takes the library's word that one is beaten. This checks that. */
+/* Other checks take the library's word for a load's tags, and for whether it is beaten. */
 static void check_input(const query *running)
 {
     size_t size;
@@ -55,6 +60,10 @@ static void check_input(const query *running)
     CHECK(size == sizeof *given && given->key == running->key && given->retained &&
               *given->retained == key_index(running->key),
           "the load of key %u has the wrong input", key_index(running->key));
+    if (!oneflight_load_is_refresh(running->load, NULL))
+        CHECK(running->tags == given->tags, "a load does not carry the tags of its leader");
+    else if (given->witness)
+        tags_attest(given->witness, running->tags);
     CHECK(!oneflight_load_beaten(running->load) ||
               count_writes(running->key, false) > given->writes_ended ||
               counter_read(&stress.close_begun),
@@ -93,8 +102,7 @@ static query *query_begin(oneflight_load *load)
         .load = load, .key = key_named(name, size), .tags = tags_of(load), .began = stamp()};
     check_input(running);
     counter_add(&stress.tally.loads, 1);
-    CHECK(!oneflight_load_is_refresh(load, NULL) || chosen->options.refresh_ahead > 0 ||
-              chosen->options.stale_while_revalidate,
+    CHECK(!oneflight_load_is_refresh(load, NULL) || can_refresh(),
           "a refresh ran that no option asked for");
 
     /* Gets made inside loaders are exempt from max_loads. */
@@ -267,13 +275,16 @@ void loaders_install(oneflight_options *options)
         options->interceptor = intercept;
 }
 
-void loaders_equip(oneflight_request *request, input *storage, const key *of)
+void loaders_equip(oneflight_request *request, input *storage, const key *of, unsigned tags)
 {
     if (one_in(6))
         request->loader = load_one;
     if (one_in(3))
         return;
-    *storage = (input){.key = of, .writes_ended = count_writes(of, true)};
+    *storage = (input){.key = of,
+                       .writes_ended = count_writes(of, true),
+                       .tags = tags,
+                       .witness = can_refresh() ? record_new(of, 0) : NULL};
     request->input = storage;
     request->input_size = sizeof *storage;
     request->input_retain = retain_input;

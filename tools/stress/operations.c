@@ -46,7 +46,7 @@ static oneflight_status set_somehow(record *value, oneflight_duration ttl)
     request.key_size = of->size;
     request.ttl = ttl;
     const char *names[TAGS];
-    choose_tags(&request, names, &value->tags);
+    value->tags = choose_tags(&request, names);
     return oneflight_set_with(stress.cache, &request, bytes, value->size);
 }
 
@@ -209,17 +209,29 @@ static const struct {
     unsigned weight;
     operation_kind kind;
 } operations[] = {
-    {get_plain, 200, WAITS},      {get_with, 200, WAITS},
-    {get_many, 40, WAITS},        {get_in_event_loop, 15, WAITS},
-    {get_and_give_up, 10, WAITS}, {get_on_doomed_thread, 4, WAITS},
-    {get_async, 130, READS},      {peek, 50, READS},
-    {list_loads, 5, READS},       {read_stats, 5, READS},
-    {format_metrics, 1, READS},   {maintain, 15, READS},
-    {resize, 6, READS},           {set, 80, WRITES},
-    {invalidate, 50, WRITES},     {invalidate_tag, 15, WRITES},
-    {clear, 3, WRITES},           {pass_time, 50, SERVES},
-    {step_database, 60, SERVES},  {upset_database, 30, SERVES},
-    {do_chores, 60, SERVES},      {run_shared_queue, 15, SERVES},
+    {get_plain, 200, WAITS},
+    {get_with, 200, WAITS},
+    {get_many, 40, WAITS},
+    {get_in_event_loop, 15, WAITS},
+    {get_and_give_up, 10, WAITS},
+    {get_on_doomed_thread, 4, WAITS},
+    {peek_in_a_burst, 25, WAITS},
+    {get_async, 130, READS},
+    {peek, 50, READS},
+    {list_loads, 5, READS},
+    {read_stats, 5, READS},
+    {format_metrics, 1, READS},
+    {maintain, 15, READS},
+    {resize, 6, READS},
+    {set, 80, WRITES},
+    {invalidate, 50, WRITES},
+    {invalidate_tag, 15, WRITES},
+    {clear, 3, WRITES},
+    {pass_time, 50, SERVES},
+    {step_database, 60, SERVES},
+    {upset_database, 30, SERVES},
+    {do_chores, 60, SERVES},
+    {run_shared_queue, 15, SERVES},
 };
 
 enum { OPERATIONS = sizeof operations / sizeof *operations };

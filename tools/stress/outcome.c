@@ -47,9 +47,9 @@ static void check_cached(const expectation *expected, const oneflight_result *re
 
     if (result->source == ONEFLIGHT_SOURCE_STALE) {
         CHECK(result->expires_at <= now, "a value was called stale before its expiry");
-        CHECK(options->stale_if_error ||
-                  expected->clock - options->stale_while_revalidate < result->expires_at,
-              "a stale value was served outside stale_while_revalidate");
+        CHECK(expected->clock - options->stale_while_revalidate < result->expires_at ||
+                  expected->clock - options->stale_if_error < result->expires_at,
+              "a stale value was served outside its window");
         return;
     }
     CHECK(expected->clock < result->expires_at, "an expired value was a hit");
@@ -61,6 +61,8 @@ static void check_value(const expectation *expected, const oneflight_result *res
 {
     record *value = value_check(expected->key, result->data, result->size);
     check_age(expected, value, "a value");
+    if (expected->witness)
+        tags_attest(expected->witness, value->tags);
     if (expected->is_peek || result->source == ONEFLIGHT_SOURCE_HIT ||
         result->source == ONEFLIGHT_SOURCE_STALE)
         check_cached(expected, result, value);

@@ -96,7 +96,7 @@ typedef struct key {
     LIST_HEAD(, query) queries; /* its loads that are running */
 } key;
 
-/* A value, a failure or an async get. Records outlast what they describe, until the round ends. */
+/* A value, a failure or a get. Records outlast what they describe, until the round ends. */
 typedef struct record {
     const key *key;
     unsigned tags; /* one bit each */
@@ -106,6 +106,7 @@ typedef struct record {
     struct async_get *get;
     counter born; /* when its loader started or its set returned; 0 before that */
     counter stored, removed_at, removals;
+    counter attested;
     counter ends; /* calls of its destructor or callback */
 } record;
 
@@ -146,6 +147,7 @@ extern round_state stress;
 typedef struct thread_state {
     uint64_t random;
     bool must_survive;      /* a loader may not exit this thread */
+    bool hurried;           /* the clock and the allocator do not yield */
     unsigned depth;         /* calls into the cache from functions that it called */
     oneflight_queue *queue; /* the one that this thread is running */
 } thread_state;
@@ -209,6 +211,9 @@ unsigned key_index(const key *of);
 record *record_new(const key *of, unsigned tags);
 record *record_numbered(int number);
 int record_number(const record *of);
+/* A get attests the tags of the value that it was given, and the refresh that it set off attests
+ * its own. They come in either order, and have to agree. */
+void tags_attest(record *witness, unsigned tags);
 /* Makes up the record's value. The bytes go to `buffer`, which has room for MAX_VALUE. */
 void value_write(record *value, unsigned char *buffer);
 void *object_new(record *value);
@@ -224,6 +229,7 @@ typedef struct expectation {
     int64_t clock;
     bool closed, nested, is_peek;
     oneflight_duration timeout;
+    record *witness;      /* its input's, or NULL */
     const counter *fired; /* its token's, or NULL */
 } expectation;
 expectation expect(key *of);
@@ -236,14 +242,17 @@ void environment_install(oneflight_options *options);
 typedef struct input {
     const key *key;
     uint64_t writes_ended;
+    unsigned tags;
+    record *witness; /* see tags_attest; NULL in a round without refreshes */
     unsigned *retained;
 } input;
 void loaders_install(oneflight_options *options);
 /* Points the request at `storage`, and perhaps gives it a loader of its own. */
-void loaders_equip(oneflight_request *request, input *storage, const key *of);
+void loaders_equip(oneflight_request *request, input *storage, const key *of, unsigned tags);
 
 /* gets.c */
-void choose_tags(oneflight_request *request, const char **names, unsigned *tags);
+/* Returns one bit for each tag. `names` has room for TAGS. */
+unsigned choose_tags(oneflight_request *request, const char **names);
 oneflight_duration any_ttl(void);
 void get_plain(void);
 void get_with(void);
@@ -254,6 +263,7 @@ void get_in_event_loop(void);
 void get_and_give_up(void);
 void get_on_doomed_thread(void);
 void peek(void);
+void peek_in_a_burst(void);
 /* A worker keeps some results for long. At its end it leaves them to other threads. */
 void results_keep(void);
 void results_bequeath(void);

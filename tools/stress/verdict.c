@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -45,10 +46,17 @@ void announce_round(const plan *next)
     epitaph_size = strlen(epitaph);
 }
 
+/* TSan's _exit would go on to report the threads that are left behind, and change the status. */
+static _Noreturn void quit(int status)
+{
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
 static void write_epitaph(void)
 {
     if (write(STDERR_FILENO, epitaph, epitaph_size) < 0)
-        _exit(EXIT_VIOLATION);
+        quit(EXIT_VIOLATION);
 }
 
 static void on_crash(int number)
@@ -69,13 +77,13 @@ void violation(const char *format, ...)
     va_end(arguments);
     fputc('\n', stderr);
     write_epitaph();
-    _exit(EXIT_VIOLATION);
+    quit(EXIT_VIOLATION);
 }
 
 static _Noreturn void lack(const char *what, int error)
 {
     fprintf(stderr, "oneflight-stress: cannot %s: %s\n", what, strerror(error));
-    _exit(EXIT_RESOURCES);
+    quit(EXIT_RESOURCES);
 }
 
 void *need(void *block)
