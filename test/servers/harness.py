@@ -164,12 +164,18 @@ class Postgres(Service):
         return done.stdout.strip()
 
     def reset(self, rows: Iterable[tuple[str, str, str]]) -> None:
-        """Leaves only these rows, and no queries counted."""
+        """Leaves only these rows, and no queries counted. No server may be connected."""
         def literal(text: str) -> str:
             return "'" + text.replace("'", "''") + "'"
 
+        wait_until("abandoned queries have ended", lambda: not self.sessions())
         inserts = (f"INSERT INTO items VALUES ({', '.join(map(literal, row))});" for row in rows)
         self.sql(f"DELETE FROM items; {''.join(inserts)} SELECT pg_stat_statements_reset();")
+
+    def sessions(self) -> list[int]:
+        """The processes that serve the servers' connections."""
+        pids = self.sql("SELECT pid FROM pg_stat_activity WHERE usename = 'server'")
+        return [int(pid) for pid in pids.split()]
 
     def selects(self) -> int:
         """PostgreSQL's own count of the servers' finished SELECTs."""
@@ -197,9 +203,8 @@ class Postgres(Service):
     def frozen(self) -> Iterator[None]:
         """Neither answers nor hangs up, like a host that has dropped off the network."""
         assert self.process
-        sessions = self.sql("SELECT pid FROM pg_stat_activity WHERE usename = 'server'").split()
         with contextlib.ExitStack() as thaw:
-            for pid in [self.process.pid, *map(int, sessions)]:
+            for pid in [self.process.pid, *self.sessions()]:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGSTOP)
                     thaw.callback(os.kill, pid, signal.SIGCONT)

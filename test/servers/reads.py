@@ -107,8 +107,7 @@ class Reads:
             server.wait_metric("leads_total", len(ROWS))
             self.db.wait_blocked(2)
         self.assertEqual([client.last_reply().text for client in clients], list("ABCDEFGH"))
-        wait_until("two sessions are left", lambda: self.db.sql(
-            "SELECT count(*) FROM pg_stat_activity WHERE usename = 'server'") == "2")
+        self.assertEqual(len(self.db.sessions()), 2)
 
     def test_overload_is_shed_and_hits_go_on(self):
         server = self.serve(self.one_load_at_a_time, "--max-queued=1")
