@@ -15,8 +15,8 @@ EVENT_LOOP = THREADED.with_name("oneflight-event-loop")
 # Nothing expires or times out unless a test asks for it, however slow the machine is.
 UNHURRIED = ["--ttl=3600000", "--deadline=50000", "--load-timeout=50000"]
 
-AWKWARD = ["it's", '"; DROP TABLE items; --', "$1 %s \\", "a/b", "a+b c&d=e?#", "%41", "żółć 🦆",
-           "line\r\nSet-Cookie: x", "n" * 255]
+AWKWARD = ["it's", '"; DROP TABLE items; --', "$1 %s \\", "a/b", "a+b c&d=e?#", "%41",
+           "żółć 🦆", "line\r\nSet-Cookie: x", "n" * 255]
 
 unwind_on_sigterm()
 

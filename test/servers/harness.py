@@ -196,8 +196,8 @@ class Postgres(Service):
         return self.holding("SELECT pg_advisory_xact_lock(1)")
 
     def wait_blocked(self, count: int) -> None:
-        wait_until(f"{count} queries wait for a lock",
-                   lambda: self.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") == str(count))
+        blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        wait_until(f"{count} queries wait for a lock", lambda: int(self.sql(blocked)) == count)
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:

@@ -30,7 +30,8 @@ class Fleet(Case):
         self.assertEqual(self.db.selects(), 1)
 
     def test_a_write_reaches_the_other_server(self):
-        self.assertEqual([self.one.ask("/rows/t/a").text, self.two.ask("/rows/t/a").text], ["A"] * 2)
+        for server in self.one, self.two:
+            self.assertEqual(server.ask("/rows/t/a").text, "A")
         self.assertEqual(self.one.ask("/rows/t/a", "PUT", "new").status, 204)
         self.assertEqual(self.one.ask("/rows/t/a").text, "new")
         wait_until("the other has heard", lambda: self.two.ask("/rows/t/a").text == "new")

@@ -63,7 +63,8 @@ class Sqlite(Writes, Case):
         names = list("abcdefg")
         for name in names:
             server.ask(f"/rows/w/{name}", "PUT", name)
-        self.assertEqual([r["value"] for r in json.loads(server.ask(batch("w", names)).text)], names)
+        rows = json.loads(server.ask(batch("w", names)).text)
+        self.assertEqual([r["value"] for r in rows], names)
 
     def test_concurrent_writers_read_their_own_writes(self):
         server = self.serve()
@@ -85,7 +86,8 @@ class Sqlite(Writes, Case):
     def test_a_stalled_upload_does_not_hold_up_the_shutdown(self):
         server = self.serve("--deadline=1")
         with contextlib.closing(server.connect()) as client:
-            client.request("PUT", "/rows/w/a", None, {"Content-Length": "1", "Expect": "100-continue"})
+            client.request("PUT", "/rows/w/a",
+                           headers={"Content-Length": "1", "Expect": "100-continue"})
             self.assertIn(b"100 Continue", client.sock.recv(100))
             server.stop()
 

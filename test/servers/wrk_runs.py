@@ -113,7 +113,8 @@ def build(preset: str) -> Path:
 
 
 def print_row(*cells: object) -> None:
-    print("|", " | ".join(f"{c:,}" if isinstance(c, int) else str(c) for c in cells), "|", flush=True)
+    texts = (f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
 def print_head(title: str, *cells: str) -> None:
@@ -144,7 +145,8 @@ class Runs:
 
     def stampede(self) -> None:
         print_head("One hot row that expires every second", "Server", "Requests", "Expiries",
-                   "Queries", "Requests/s", "Median ms", "99% ms")
+                   "Queries")
+        loads: dict[str, Figures] = {}
         for label, (program, *options) in {
             "threads": [THREADS],
             "event loop": [LOOP],
@@ -157,8 +159,8 @@ class Runs:
                 time.sleep(TTL)
                 server.ask(HOT)  # so that every expiry has been noticed and followed by a load
                 expiries, queries = server.metric("expirations_total"), self.db.selects()
-            print_row(label, load.requests, expiries, queries, round(load.requests / load.seconds),
-                      *(f"{ms:.1f}" for ms in load.latencies_ms[:2]))
+            print_row(label, load.requests, expiries, queries)
+            loads[label] = load
             if options:
                 self.check(queries > 10 * (expiries + 1), f"{label}: many queries for each expiry")
                 continue
@@ -166,6 +168,11 @@ class Runs:
             self.check(self.seconds / TTL / 2 <= expiries <= load.seconds / TTL + 2,
                        f"{label}: the expiries agree with the clock")
             self.check(load.not_ok + load.socket_errors == 0, f"{label}: every request got 200")
+
+        print_head("Speed in the same runs", "Server", "Requests/s", "Median, ms", "99%, ms")
+        for label, load in loads.items():
+            print_row(label, round(load.requests / load.seconds),
+                      *(f"{ms:.1f}" for ms in load.latencies_ms[:2]))
 
     def outage(self) -> None:
         print_head("PostgreSQL is away for the middle third of the run", "Server", "PostgreSQL",
