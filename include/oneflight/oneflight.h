@@ -181,7 +181,7 @@ ONEFLIGHT_API oneflight_status oneflight_load_set_object(oneflight_load *load, v
  * the default, not "already expired". */
 ONEFLIGHT_API void oneflight_load_set_ttl(oneflight_load *load, oneflight_duration ttl);
 
-/* Records the code and a copy of the message for the callers, and returns ELOAD. */
+/* Records the code and, memory allowing, a copy of the message for the callers. Returns ELOAD. */
 ONEFLIGHT_API oneflight_status oneflight_load_fail(oneflight_load *load, int code,
                                                    const char *message);
 
@@ -580,7 +580,7 @@ typedef struct oneflight_named_cache {
  *
  * *size passes the capacity of `buffer` in and the length of the text out. If the text and its NUL
  * do not fit, the call gives EINVAL and *size is the capacity that it needed; leave some room when
- * you try again, for the numbers grow. For any other bad argument *size is 0. With names of up to
+ * you try again, for the numbers grow. After any other error *size is 0. With names of up to
  * 100 bytes, 16 KiB for each cache is always enough.
  */
 ONEFLIGHT_API oneflight_status oneflight_format_metrics(const oneflight_named_cache *caches,
@@ -599,7 +599,8 @@ typedef struct oneflight_load_info {
 
 typedef void oneflight_load_visitor(const oneflight_load_info *load, void *context);
 
-/* Visits each load that has neither finished nor timed out, in no particular order. */
+/* Visits each load that has neither finished nor timed out, in no particular order. On ENOMEM some
+ * were left out. */
 ONEFLIGHT_API oneflight_status oneflight_list_loads(oneflight_cache *cache,
                                                     oneflight_load_visitor *visit, void *context);
 

@@ -64,6 +64,7 @@ static oneflight_status board_locked(const struct of_get *get, struct of_shard *
     }
     if (!of_waiter_attach(waiter, flight, get->request, source, now))
         return ONEFLIGHT_EBUSY;
+    flight->boarded_at = of_later(flight->boarded_at, now);
     of_count(&cache->store.counters, source == ONEFLIGHT_SOURCE_LED ? OF_LEADS : OF_JOINS, 1);
     return ONEFLIGHT_OK;
 }

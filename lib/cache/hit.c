@@ -21,7 +21,7 @@ oneflight_status of_found_deliver(struct of_store *store, struct of_found found,
             ? of_remembered(entry)
             : (struct of_outcome){.value = entry, .expires_at = entry->expires_at};
     of_result_fill(result, &outcome, source, &store->allocator);
-    memcpy((char *)result->private_ + offsetof(struct of_hold, pin), &found.pin, sizeof found.pin);
+    of_result_pin(result, found.pin);
     return outcome.status;
 }
 
@@ -29,12 +29,6 @@ bool of_answers(const oneflight_cache *cache, const struct of_entry *entry, int6
 {
     return now < entry->expires_at ||
            of_servable(entry, cache->options.stale_while_revalidate, now);
-}
-
-static int64_t refresh_time(struct of_entry *entry)
-{
-    struct of_shield *shield = of_entry_shield(entry);
-    return shield ? of_load(&shield->refresh_at, relaxed) : ONEFLIGHT_FOREVER;
 }
 
 static void release_result(void *result)
@@ -65,7 +59,7 @@ void of_hit_at(const struct of_get *get, struct of_found found, int64_t now,
     if (stale)
         of_count(&store->counters, OF_STALE_HITS, 1);
     of_found_deliver(store, found, stale ? ONEFLIGHT_SOURCE_STALE : ONEFLIGHT_SOURCE_HIT, result);
-    int64_t due = refresh_time(entry);
+    int64_t due = of_refresh_time(entry);
     if (now >= due)
         refresh_once(get, entry, due, now, result);
 }
@@ -82,7 +76,7 @@ bool of_hit(const struct of_get *get, struct of_found found, oneflight_result *r
     struct of_entry *entry = found.entry;
     if (!entry)
         return false;
-    int64_t now = now_if_near(&store->clock, of_earlier(entry->expires_at, refresh_time(entry)));
+    int64_t now = now_if_near(&store->clock, of_earlier(entry->expires_at, of_refresh_time(entry)));
     if (!of_answers(get->cache, entry, now)) {
         of_found_release(store, found);
         return false;

@@ -47,23 +47,41 @@ void of_found_release(struct of_store *store, struct of_found found);
 oneflight_status of_found_deliver(struct of_store *store, struct of_found found,
                                   oneflight_source source, oneflight_result *result);
 
-/* Answers the usual case: a plain, pinned value that is far from expiry. */
+/* When a hit is next to refresh the entry. */
+OF_INLINE int64_t of_refresh_time(struct of_entry *entry)
+{
+    struct of_shield *shield = of_entry_shield(entry);
+    return shield ? of_load(&shield->refresh_at, relaxed) : ONEFLIGHT_FOREVER;
+}
+
+/* Answers the usual case: a pinned value that is far from refresh and expiry. */
 OF_INLINE bool of_hit_quickly(struct of_store *store, struct of_found found,
                               oneflight_result *result)
 {
-    struct of_entry *entry = found.entry;
-    if (of_unlikely(!found.pin || entry->flags ||
-                    !of_surely_before(&store->clock, entry->expires_at)))
+    if (of_unlikely(!found.pin))
         return false;
-    of_entry_visit(entry);
-    of_count(&store->counters, OF_HITS, 1);
+    struct of_entry *entry = found.entry;
+    const void *data = of_entry_bytes(entry);
+    size_t size = entry->small_size;
+    int64_t horizon = entry->expires_at;
+    if (of_unlikely(entry->flags)) {
+        if (entry->flags & OF_ENTRY_NEGATIVE)
+            return false;
+        data = of_entry_data(entry);
+        size = of_entry_size(entry);
+        horizon = of_earlier(horizon, of_refresh_time(entry));
+    }
     *result = (oneflight_result){.status = ONEFLIGHT_OK,
                                  .source = ONEFLIGHT_SOURCE_HIT,
-                                 .data = of_entry_bytes(entry),
-                                 .size = entry->small_size,
+                                 .data = data,
+                                 .size = size,
                                  .expires_at = entry->expires_at,
                                  .error_message = ""};
-    memcpy((char *)result->private_ + offsetof(struct of_hold, pin), &found.pin, sizeof found.pin);
+    if (of_unlikely(!of_surely_before(&store->clock, horizon)))
+        return false;
+    of_result_pin(result, found.pin);
+    of_entry_visit(entry);
+    of_count(&store->counters, OF_HITS, 1);
     return true;
 }
 

@@ -37,6 +37,8 @@ static bool decide(oneflight_load *flight, struct of_ending *ending, struct of_d
     bool ours = !atomic_load_explicit(&flight->ended, memory_order_relaxed);
     if (ours) {
         bool closed = of_store_closed(store);
+        /* A get may have joined since the time was read, and the end cannot precede that. */
+        ending->time = of_later(ending->time, flight->boarded_at);
         if (ending->time >= flight->deadline)
             *ending = (struct of_ending){
                 .outcome = {.status = ONEFLIGHT_ELOADTIMEOUT,

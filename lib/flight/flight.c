@@ -39,6 +39,7 @@ static oneflight_load *allocate(struct of_tower *tower, const struct of_key *key
         .loader_context = request->loader ? request->loader_context : options->loader_context,
         .request_ttl = request->ttl,
         .led_at = now,
+        .boarded_at = now,
         .deadline = of_time_add(now, options->load_timeout),
         .refreshing = plan->refreshed ? plan->refreshed->expires_at : 0,
         .is_refresh = plan->refreshed != NULL,

@@ -38,6 +38,7 @@ struct oneflight_load {
 
     /* Written under the shard's lock. The atomics are relaxed: to other readers they are hints. */
     _Atomic bool ended, beaten;
+    int64_t boarded_at; /* the latest time that one of its gets had read */
     struct of_link link;
     struct of_chain_node node;
 

@@ -23,6 +23,12 @@ struct of_hold {
 
 _Static_assert(sizeof(struct of_hold) <= sizeof(((oneflight_result *)0)->private_), "it fits");
 
+/* Makes a pin, unless it is NULL, all that the result holds. */
+OF_INLINE void of_result_pin(oneflight_result *result, of_pin *pin)
+{
+    memcpy((char *)result->private_ + offsetof(struct of_hold, pin), &pin, sizeof pin);
+}
+
 /* The outcome that a negative entry remembers. It takes no reference. */
 struct of_outcome of_remembered(struct of_entry *negative);
 
