@@ -209,6 +209,15 @@ TEST(arguments, a_missing_pointer_is_refused_or_ignored)
     CHECK_EQ(oneflight_in_flight_count(NULL), 0);
     CHECK_EQ(oneflight_queue_run(NULL), 0);
     CHECK(oneflight_queue_fd(NULL) < 0);
+    CHECK(!oneflight_load_value(NULL, NULL) && !oneflight_load_tag(NULL, 0));
+    CHECK(!oneflight_load_is_object(NULL) && !oneflight_load_is_refresh(NULL, NULL));
+    CHECK_TEXT(oneflight_load_error(NULL, NULL), "");
+    CHECK_EQ(oneflight_load_ttl(NULL), ONEFLIGHT_NO_CACHE);
+    oneflight_load_beaten(NULL);
+    oneflight_load_expire_by(NULL, 0);
+    oneflight_load_on_finish(NULL, NULL, NULL);
+    oneflight_load_proceed(NULL, 1);
+    oneflight_load_proceed((oneflight_load *const[]){NULL}, 1);
     oneflight_load_fail(NULL, 1, "message");
     oneflight_load_set_ttl(NULL, SECOND);
     oneflight_load_finish(NULL, ONEFLIGHT_OK);

@@ -229,7 +229,7 @@ void free_cache(void)
 {
     oneflight_free(cache);
     cache = NULL;
-    CHECK_EQ(heap.live, 0);
+    CHECK_RANGE(heap.live, 0, heap.may_lose);
 }
 
 void use_real_time(void)

@@ -109,6 +109,7 @@ void settle(void);
 struct heap {
     atomic_size_t live, peak, allocations;
     atomic_bool refuse;
+    size_t may_lose; /* what free_cache lets pass */
 };
 
 extern struct heap heap;

@@ -212,6 +212,13 @@ static void stop_in_callback(oneflight_result *result, void *context)
     stop_until_forked();
 }
 
+/* The load was in the hands of a thread that the child does not have, and is lost with it. */
+static void use_everything_but_one_load(void)
+{
+    heap.may_lose = 1024;
+    use_everything();
+}
+
 /* A server that warms its cache hears of the last load from a callback that has yet to return. */
 TEST(fork, while_a_loader_thread_is_in_the_callback_of_a_finished_load)
 {
@@ -224,7 +231,7 @@ TEST(fork, while_a_loader_thread_is_in_the_callback_of_a_finished_load)
     latch_open(&script.latch);
     AWAIT(stopped);
     CHECK_EQ(stats().unfinished, 0);
-    check_exit(fork_to(use_everything));
+    check_exit(fork_to(use_everything_but_one_load));
     has_forked = true;
     use_everything();
 }
@@ -247,7 +254,7 @@ TEST(fork, while_a_loader_thread_releases_the_input_of_a_finished_load)
     latch_open(&script.latch);
     AWAIT(stopped);
     CHECK_EQ(stats().unfinished, 0);
-    check_exit(fork_to(use_everything));
+    check_exit(fork_to(use_everything_but_one_load));
     has_forked = true;
     use_everything();
 }

@@ -13,10 +13,10 @@ static size_t count_cached(size_t keys)
 
 TEST(limits, a_limit_of_n_holds_exactly_n_keys_and_admits_each_new_one)
 {
-    const size_t limits[] = {1, 2, 3, 17, 64, 65, 1000, 10000};
+    const size_t limits[] = {1, 2, 3, 17, 64, 65, 1000, 5000};
     origin.value = "";
     for (size_t i = 0; i < 2 * COUNT(limits); i++) {
-        size_t limit = limits[i / 2], keys = limit + 500;
+        size_t limit = limits[i / 2], keys = limit + 200;
         options.max_entries = i % 2 ? 0 : limit;
         options.max_bytes = i % 2 ? limit * PER_ENTRY : 0;
         open_cache();

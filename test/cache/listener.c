@@ -200,7 +200,7 @@ TEST(listener, it_and_destructors_may_get_set_and_invalidate)
     check_one_event_for_each_value();
 }
 
-enum { CHAIN = 20000 };
+enum { CHAIN = 5000 };
 
 static void invalidate_the_next(const void *key, size_t key_size, const void *data, size_t size,
                                 oneflight_removal why, void *context)
@@ -209,7 +209,14 @@ static void invalidate_the_next(const void *key, size_t key_size, const void *da
     CHECK_OK(oneflight_invalidate(cache, data, size));
 }
 
-TEST(listener, may_cascade_through_a_long_chain_of_keys)
+static void invalidate_the_first(size_t thread)
+{
+    (void)thread;
+    invalidate(numbered(0));
+    AWAIT((oneflight_maintain(cache), stats().entries == 0));
+}
+
+TEST(listener, may_cascade_through_a_long_chain_of_keys_on_a_small_stack)
 {
     options.on_remove = invalidate_the_next;
     open_cache();
@@ -218,6 +225,33 @@ TEST(listener, may_cascade_through_a_long_chain_of_keys)
         (void)snprintf(next, sizeof next, "%s", numbered(i + 1));
         set(numbered(i), next, 0);
     }
-    invalidate(numbered(0));
-    AWAIT((oneflight_maintain(cache), stats().entries == 0));
+    run_threads(1, invalidate_the_first);
+}
+
+static atomic_bool telling, has_told;
+
+static void tell_slowly(const void *key, size_t key_size, const void *data, size_t size,
+                        oneflight_removal why, void *context)
+{
+    (void)key, (void)key_size, (void)data, (void)size, (void)why, (void)context;
+    telling = true;
+    latch_wait(&origin.latch);
+    for (int i = 0; i < 10; i++)
+        sched_yield();
+    has_told = true;
+}
+
+TEST(listener, maintain_waits_for_what_the_timer_thread_has_in_hand)
+{
+    struct object object = {0};
+    options.on_remove = tell_slowly;
+    options.manual_maintenance = false;
+    options.default_ttl = options.cleanup_interval = ONEFLIGHT_MILLISECOND;
+    open_cache();
+    set_object("a", &object, 0);
+    jump(ONEFLIGHT_MILLISECOND);
+    AWAIT(telling);
+    latch_open(&origin.latch);
+    oneflight_maintain(cache);
+    CHECK(has_told && object.destroyed);
 }

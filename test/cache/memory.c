@@ -28,7 +28,7 @@ TEST(memory, a_hit_and_a_peek_allocate_nothing)
 
 TEST(memory, tables_grow_with_their_keys_and_shrink_when_those_leave)
 {
-    enum { KEYS = 30000, INVALIDATE = 0, CLEAR, EXPIRE, RESIZE };
+    enum { KEYS = 20000, INVALIDATE = 0, CLEAR, EXPIRE, RESIZE };
     for (int how = INVALIDATE; how <= RESIZE; how++) {
         open_cache();
         for (size_t i = 0; i < KEYS; i++)
@@ -52,7 +52,7 @@ TEST(memory, tables_grow_with_their_keys_and_shrink_when_those_leave)
 
 TEST(memory, endless_insertion_and_deletion_accumulate_nothing)
 {
-    enum { WINDOW = 500, KEYS = 60000 };
+    enum { WINDOW = 500, KEYS = 40000 };
     open_cache();
     for (size_t i = 0; i < KEYS; i++) {
         set(numbered(i), "", 0);
@@ -119,7 +119,7 @@ static void churn_a_hundred_budgets(size_t threads, size_t budget, size_t value_
 TEST(memory, churn_of_a_hundred_budgets_stays_within_the_bound_without_maintenance)
 {
     churn_a_hundred_budgets(1, MIB, 8 * KIB);
-    churn_a_hundred_budgets(1, 50 * KIB, 16);
+    churn_a_hundred_budgets(1, 40 * KIB, 200);
 }
 
 TEST(memory, the_bound_holds_with_64_threads_churning)

@@ -155,6 +155,28 @@ TEST(pool, a_loader_that_joins_a_queued_load_starts_it)
     }
 }
 
+static atomic_bool listener_has_value;
+
+static void get_from_listener(const void *key, size_t key_size, const void *data, size_t size,
+                              oneflight_removal why, void *context)
+{
+    (void)key, (void)key_size, (void)data, (void)size, (void)why, (void)context;
+    CHECK_VALUE(get_with(REQUEST("b", .timeout = SECOND, .ttl = ONEFLIGHT_NO_CACHE)), LED, "v2");
+    listener_has_value = true;
+}
+
+TEST(pool, a_listener_on_the_only_loader_thread_may_wait_for_a_load)
+{
+    struct call call;
+    options.max_loader_threads = options.max_loads = options.max_entries = 1;
+    options.on_remove = get_from_listener;
+    open_cache();
+    set("evicted", "v", 0);
+    start(&call, ASYNC, REQUEST("a"));
+    CHECK_VALUE(outcome(&call), LED, "v1");
+    AWAIT(listener_has_value);
+}
+
 static void do_nothing(size_t thread)
 {
     (void)thread;

@@ -193,6 +193,38 @@ TEST(queue, may_be_freed_while_the_load_of_a_leader_that_left_is_still_queued)
     CHECK_VALUE(outcome(&joiner), JOINED, "v2");
 }
 
+/* On a thread of its own, because a loader's get would not have to queue. */
+static void *lead_b_and_make_room(void *call)
+{
+    start(call, ASYNC, REQUEST("b", .queue = queue));
+    origin.pending = false;
+    finish_load(&origin, 0);
+    return NULL;
+}
+
+static oneflight_status queue_b_and_get_it(oneflight_load *load, void *call)
+{
+    join(spawn(lead_b_and_make_room, call));
+    CHECK(readable(0) && origin.calls == 1);
+    CHECK_VALUE(get("b"), JOINED, "v2");
+    return oneflight_load_set(load, "outer", 5);
+}
+
+TEST(queue, a_loader_that_needs_a_load_waiting_in_it_starts_that_load)
+{
+    struct call first, second;
+    oneflight_result result;
+    options.max_loads = 2;
+    open_loop();
+    start(&first, ASYNC, REQUEST("a"));
+    result = get_with(REQUEST("outer", .loader = queue_b_and_get_it, .loader_context = &second));
+    CHECK_VALUE(result, LED, "outer");
+    CHECK_EQ(oneflight_queue_run(queue), 1);
+    CHECK_VALUE(outcome(&first), LED, "v1");
+    CHECK_VALUE(outcome(&second), LED, "v2");
+    oneflight_queue_free(queue);
+}
+
 TEST(queue, a_load_start_that_close_overtakes_is_dropped)
 {
     struct call first, second;

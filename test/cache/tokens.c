@@ -64,6 +64,24 @@ TEST(tokens, a_fired_token_starts_no_load_and_does_not_stop_a_hit)
     oneflight_cancel_free(token);
 }
 
+TEST(tokens, a_deadline_that_passed_unnoticed_before_the_trigger_is_what_is_reported)
+{
+    origin.pending = true;
+    FOR_EACH_WAY (way) {
+        oneflight_cancel *token = new_token();
+        struct call hasty, patient;
+        start(&hasty, way, REQUEST("a", .cancel = token, .timeout = SECOND));
+        start(&patient, way, REQUEST("a", .cancel = token));
+        AWAIT(origin.calls == 1);
+        jump(options.load_timeout);
+        oneflight_cancel_trigger(token);
+        CHECK_STATUS(outcome(&hasty), ONEFLIGHT_ETIMEDOUT, LED);
+        CHECK_STATUS(outcome(&patient), ONEFLIGHT_ELOADTIMEOUT, JOINED);
+        oneflight_cancel_free(token);
+        finish_load(&origin, 0);
+    }
+}
+
 TEST(tokens, one_token_serves_several_caches_and_outlives_them)
 {
     oneflight_cancel *token = new_token();
