@@ -245,8 +245,8 @@ static void stop_in_release(void *input)
 TEST(fork, while_a_loader_thread_releases_the_input_of_a_finished_load)
 {
     struct script script = {.held = true};
-    oneflight_request request = REQUEST("a", BY(&script), .input = "in", .input_size = 2,
-                                        .input_release = stop_in_release);
+    oneflight_request request =
+        REQUEST("a", BY(&script), .input = "in", .input_size = 2, .input_release = stop_in_release);
     request.timeout = 0;
     forking_thread = pthread_self();
     open_warm_cache();
