@@ -31,6 +31,7 @@ import java.util.stream.Stream;
 public final class CaffeineWorker {
     static final int CLAIM = 4096;
     static final int GETS_BETWEEN_STOP_CHECKS = 256;
+    static final int SETTLING_GETS = 1 << 20;
     static final int KEY_AND_VALUE_BYTES = 16 + 64;
 
     static final class Key {
@@ -140,6 +141,9 @@ public final class CaffeineWorker {
         Key[] stream = new Key[ids.remaining()];
         for (int i = 0; i < stream.length; i++) {
             stream[i] = keys[ids.get()];
+        }
+        while (keys.length > maxEntries && cursor.get() < SETTLING_GETS) {
+            getEach(cache, stream, (int) cursor.getAndAdd(GETS_BETWEEN_STOP_CHECKS));
         }
         settledHeapBytes(cache);
         System.out.println("{}");

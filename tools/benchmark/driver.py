@@ -33,6 +33,7 @@ JIT_WARM_UP_MILLIS = 1000
 
 EPILOG = """\
 Each LIST is separated by commas. A target is judged only if its figures were measured.
+Hit ratios on real traces need those traces, and come from tools/replay/hit-ratios.
 
 A quick look at one workload, and a profile of it in a single process:
   tools/bench --sections speed --caches oneflight --workloads churn --threads 2

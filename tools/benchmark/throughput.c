@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { GETS_BETWEEN_STOP_CHECKS = 256, MAX_THREADS = 1024 };
+enum { GETS_BETWEEN_STOP_CHECKS = 256, SETTLING_GETS = 1 << 20, MAX_THREADS = 1024 };
 
 /*
  * The threads share one stream and claim it piece by piece. If each walked it alone, one would soon
@@ -70,9 +70,14 @@ void measure_throughput(const struct contender *contender, const struct workload
     free(ids);
 
     race.cache = contender->create(workload->max_entries);
-    if (workload->keys <= workload->max_entries)
+    if (workload->keys <= workload->max_entries) {
         for (uint32_t id = 0; id < workload->keys; id++)
             get_one(contender, race.cache, id);
+    } else {
+        /* By count and not by time, so that a slow cache's policy settles as well. */
+        race.cursor = SETTLING_GETS;
+        get_checked(contender, race.cache, race.stream, SETTLING_GETS);
+    }
     puts("{}");
 
     for (char line[64]; fgets(line, sizeof line, stdin);) {
