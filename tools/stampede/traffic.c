@@ -193,6 +193,14 @@ static void show_progress(struct run *run)
     fputs("\r\033[K", stderr);
 }
 
+/* Closing the cache would drop those that have not started, and their queries from the count. */
+static void await_refreshes(oneflight_cache *cache)
+{
+    oneflight_stats stats = ONEFLIGHT_STATS_INIT;
+    while (oneflight_get_stats(cache, &stats) == ONEFLIGHT_OK && stats.unfinished > 0)
+        sleep_until(now() + ONEFLIGHT_MILLISECOND);
+}
+
 struct record *traffic_run(const struct traffic *traffic)
 {
     const struct settings *settings = traffic->settings;
@@ -230,7 +238,8 @@ struct record *traffic_run(const struct traffic *traffic)
         show_progress(&run);
     for (int i = 0; i < settings->threads; i++)
         pthread_join(threads[i], NULL);
-    oneflight_free(run.cache); /* waits for refreshes, which write to the record */
+    await_refreshes(run.cache);
+    oneflight_free(run.cache);
     run.record->elapsed = now() - run.start;
     pthread_barrier_destroy(&run.barrier);
     free(threads);
