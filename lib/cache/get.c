@@ -44,16 +44,17 @@ OF_INLINE oneflight_status get_blocking(oneflight_cache *cache, const oneflight_
     return get_slowly(cache, request, &escaping, found, result);
 }
 
-oneflight_status oneflight_get(oneflight_cache *cache, const void *key, size_t key_size,
-                               oneflight_result *result)
+OF_FLATTEN oneflight_status oneflight_get(oneflight_cache *cache, const void *key, size_t key_size,
+                                          oneflight_result *result)
 {
     if (of_unlikely(!cache || !result || !of_key_valid(key, key_size)))
         return of_result_bare(result, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
     return get_blocking(cache, NULL, key, key_size, result);
 }
 
-oneflight_status oneflight_get_with(oneflight_cache *cache, const oneflight_request *given,
-                                    oneflight_result *result)
+OF_FLATTEN oneflight_status oneflight_get_with(oneflight_cache *cache,
+                                               const oneflight_request *given,
+                                               oneflight_result *result)
 {
     oneflight_request copy;
     const oneflight_request *request = of_request_read(given, &copy);
@@ -105,9 +106,10 @@ OF_NOINLINE static oneflight_status miss_async(const struct of_get *get, oneflig
     return of_waiter_arm(waiter, result);
 }
 
-oneflight_status oneflight_get_async(oneflight_cache *cache, const oneflight_request *given,
-                                     oneflight_result *result, oneflight_callback *callback,
-                                     void *context)
+OF_FLATTEN oneflight_status oneflight_get_async(oneflight_cache *cache,
+                                                const oneflight_request *given,
+                                                oneflight_result *result,
+                                                oneflight_callback *callback, void *context)
 {
     oneflight_request copy;
     const oneflight_request *request = of_request_read(given, &copy);

@@ -35,10 +35,10 @@ OF_INLINE uint64_t of_word_at(const char *bytes)
 
 OF_INLINE bool of_key_equals(const struct of_key *key, const char *data, size_t size)
 {
-    if (key->size != size)
+    if (of_unlikely(key->size != size))
         return false;
     /* For one or two words, calling memcmp would be a large share of a hit. */
-    if (size >= sizeof(uint64_t) && size <= 2 * sizeof(uint64_t)) {
+    if (of_likely(size >= sizeof(uint64_t) && size <= 2 * sizeof(uint64_t))) {
         const char *own = key->data;
         size_t last = size - sizeof(uint64_t);
         return !((of_word_at(own) ^ of_word_at(data)) |

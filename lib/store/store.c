@@ -130,9 +130,11 @@ static void discard_block(struct of_entry *block, struct of_debris *debris)
 static void fit(struct of_store *store, struct of_shard *shard, size_t count,
                 struct of_debris *debris) OF_REQUIRES(shard->lock)
 {
-    discard_block(
-        of_table_fit(&shard->table, root_of(store, shard), count, &store->allocator, store->seed),
-        debris);
+    if (of_table_suits(&shard->table, count))
+        return;
+    discard_block(of_table_rebuild(&shard->table, root_of(store, shard), count, &store->allocator,
+                                   store->seed),
+                  debris);
 }
 
 static void deduct_locked(struct of_ledger *ledger, struct of_entry *entry)
@@ -170,7 +172,7 @@ void of_store_remove_locked(struct of_store *store, struct of_shard *shard, stru
 
 void of_store_clear_locked(struct of_store *store, struct of_shard *shard, struct of_debris *debris)
 {
-    if (!shard->table.block)
+    if (!shard->table.most)
         return;
     struct of_buckets buckets = of_table_buckets(root_of(store, shard));
     discard_block(of_table_reset(&shard->table, root_of(store, shard)), debris);
@@ -301,7 +303,7 @@ enum of_put of_store_put_locked(struct of_store *store, struct of_shard *shard,
     struct of_entry *old = of_table_find(root, &key);
     if (!old) {
         fit(store, shard, shard->table.count + 1, debris);
-        if (!of_table_has_room(&shard->table, root))
+        if (!of_table_has_room(&shard->table))
             return OF_PUT_NO_MEMORY;
     }
     struct of_shield *shield = of_entry_shield(entry);
@@ -368,7 +370,7 @@ bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now)
         of_unlock(&shard->lock);
         return false;
     }
-    uint64_t puts = shard->puts;
+    uint32_t puts = shard->puts;
     int64_t earliest = ONEFLIGHT_FOREVER;
     struct of_debris debris = {0};
     struct of_buckets buckets = of_table_buckets(root);

@@ -25,8 +25,8 @@
 struct of_shard {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;
     struct of_table table;
+    uint32_t puts;
     int64_t sweep_at; /* no entry is dead before this */
-    uint64_t puts;
 };
 
 /* What is stored, against the limits. The lock guards every change, and the policy. */

@@ -27,10 +27,35 @@ static size_t comfortable(uint32_t buckets)
     return (size_t)buckets * OF_BUCKET_SLOTS * 3 / 4;
 }
 
+/* The stride has no factor of 2 or 3, so it reaches every bucket of any size class. */
+static uint32_t next_bucket(struct of_buckets buckets, uint32_t index, uint64_t hash)
+{
+    return (index + 6 * (uint32_t)of_table_tag(hash) + 1) % buckets.count;
+}
+
+struct of_entry *of_table_search(struct of_buckets buckets, const void *key, size_t key_size,
+                                 uint64_t hash)
+{
+    const struct of_key wanted = {key, key_size, hash};
+    uint32_t index = of_home_bucket(buckets, hash);
+    for (uint32_t left = buckets.count;; index = next_bucket(buckets, index, hash)) {
+        struct of_bucket *bucket = &buckets.at[index];
+        uint64_t control = of_load(&bucket->control, acquire);
+        for (uint64_t matches = of_matching_slots(control, of_table_tag(hash)); matches;
+             matches &= matches - 1) {
+            struct of_entry *entry = of_load(&bucket->slots[of_first_slot(matches)], acquire);
+            if (entry && of_key_equals(&wanted, of_entry_key(entry), entry->key_size))
+                return entry;
+        }
+        if (!(control >> OF_PASSED_SHIFT) || !--left)
+            return NULL;
+    }
+}
+
 static void place(struct of_buckets buckets, struct of_entry *entry, uint64_t hash)
 {
     for (uint32_t index = of_home_bucket(buckets, hash);;
-         index = of_next_bucket(buckets, index, hash)) {
+         index = next_bucket(buckets, index, hash)) {
         struct of_bucket *bucket = &buckets.at[index];
         uint64_t control = control_of(bucket);
         uint64_t free_slots = of_matching_slots(control, 0);
@@ -60,7 +85,7 @@ static struct of_bucket *locate(struct of_buckets buckets, const struct of_entry
         }
         if (!(control >> OF_PASSED_SHIFT))
             break;
-        index = of_next_bucket(buckets, index, hash);
+        index = next_bucket(buckets, index, hash);
     }
     return NULL;
 }
@@ -81,30 +106,33 @@ size_t of_table_slice(struct of_buckets buckets, uint32_t *cursor, struct of_ent
     return count;
 }
 
-static struct of_entry *publish(struct of_table *table, of_table_root *root, struct of_entry *block,
-                                char *word)
+/* The word in front of the buckets, which keeps a shard within one cache line. */
+static struct of_entry **block_of(struct of_bucket *buckets)
 {
-    struct of_entry *old = table->block;
-    table->block = block;
-    of_store(root, word, release); /* to of_table_buckets */
+    return (struct of_entry **)(void *)buckets - 1;
+}
+
+static struct of_entry *publish(struct of_table *table, of_table_root *root,
+                                struct of_bucket *buckets, unsigned size_class)
+{
+    struct of_entry *old = table->most ? *block_of(of_table_buckets(root).at) : NULL;
+    table->most = size_class ? (uint32_t)comfortable(of_class_size(size_class)) : 0;
+    table->fewest = size_class > SMALLEST_CLASS ? table->most / SPARSE : 0;
+    of_store(root, (char *)buckets + size_class, release); /* to of_table_buckets */
     return old;
 }
 
 struct of_entry *of_table_reset(struct of_table *table, of_table_root *root)
 {
     table->count = 0;
-    return publish(table, root, NULL, (char *)&no_buckets);
+    return publish(table, root, &no_buckets, 0);
 }
 
-struct of_entry *of_table_fit(struct of_table *table, of_table_root *root, size_t count,
-                              const oneflight_allocator *allocator, uint64_t seed)
+struct of_entry *of_table_rebuild(struct of_table *table, of_table_root *root, size_t count,
+                                  const oneflight_allocator *allocator, uint64_t seed)
 {
     struct of_buckets old = of_table_buckets(root);
-    size_t room = table->block ? comfortable(old.count) : 0;
-    bool sparse = old.count > of_class_size(SMALLEST_CLASS) && count < room / SPARSE;
-    if (count <= room && !sparse)
-        return NULL;
-
+    bool sparse = count < table->fewest;
     unsigned size_class = SMALLEST_CLASS;
     while (size_class < LARGEST_CLASS &&
            comfortable(of_class_size(size_class)) < (sparse ? 2 * count : count))
@@ -116,7 +144,8 @@ struct of_entry *of_table_fit(struct of_table *table, of_table_root *root, size_
     struct of_entry *block = of_entry_new(allocator, NULL, 0, &zeros, 0);
     if (!block)
         return NULL;
-    buckets.at = of_first_line(of_entry_bytes(block));
+    buckets.at = of_first_line(of_entry_bytes(block) + sizeof(struct of_entry *));
+    *block_of(buckets.at) = block;
 
     for (uint32_t cursor = 0; cursor < old.count;) {
         struct of_entry *entries[OF_SLICE];
@@ -125,12 +154,7 @@ struct of_entry *of_table_fit(struct of_table *table, of_table_root *root, size_
             place(buckets, entries[i],
                   of_hash(seed, of_entry_key(entries[i]), entries[i]->key_size));
     }
-    return publish(table, root, block, (char *)buckets.at + size_class);
-}
-
-bool of_table_has_room(const struct of_table *table, of_table_root *root)
-{
-    return table->block && table->count < (size_t)of_table_buckets(root).count * OF_BUCKET_SLOTS;
+    return publish(table, root, buckets.at, size_class);
 }
 
 void of_table_insert(struct of_table *table, of_table_root *root, struct of_entry *entry,
@@ -160,7 +184,7 @@ bool of_table_remove(struct of_table *table, of_table_root *root, struct of_entr
     of_store(&bucket->slots[slot], NULL, release);
     of_store(&bucket->control, control_of(bucket) & ~(UINT64_C(0xff) << (8 * slot)), release);
     for (uint32_t index = of_home_bucket(buckets, hash); &buckets.at[index] != bucket;
-         index = of_next_bucket(buckets, index, hash)) {
+         index = next_bucket(buckets, index, hash)) {
         uint64_t control = control_of(&buckets.at[index]);
         if (control >> OF_PASSED_SHIFT != PASSED_MAX)
             of_store(&buckets.at[index].control, control - PASSED_ONE, release);

@@ -17,7 +17,7 @@
 
 enum { OF_BUCKET_SLOTS = 7, OF_PASSED_SHIFT = 8 * OF_BUCKET_SLOTS };
 
-/* The writer's releases of both words go to the acquires in of_table_find. */
+/* The writer's releases of both words go to the acquires in of_table_find and of_table_search. */
 struct of_bucket {
     _Alignas(
         OF_CACHE_LINE) _Atomic uint64_t control; /* a tag for each slot, 0 if free; the count */
@@ -29,9 +29,8 @@ typedef _Atomic(char *) of_table_root;
 
 /* The writer's side. */
 struct of_table {
-    /* The buckets' memory is a keyless entry, so that it is retired as entries are. */
-    struct of_entry *block;
-    size_t count;
+    uint32_t count;
+    uint32_t fewest, most; /* the counts that its size suits; 0 while it has no memory */
 };
 
 struct of_buckets {
@@ -63,12 +62,6 @@ OF_INLINE uint32_t of_home_bucket(struct of_buckets buckets, uint64_t hash)
     return (uint32_t)(((hash & UINT32_MAX) * buckets.count) >> 32);
 }
 
-/* The stride has no factor of 2 or 3, so it reaches every bucket of any size class. */
-OF_INLINE uint32_t of_next_bucket(struct of_buckets buckets, uint32_t index, uint64_t hash)
-{
-    return (index + 6 * (uint32_t)of_table_tag(hash) + 1) % buckets.count;
-}
-
 /* The high bit of each slot's byte that equals `tag`. Bits above the lowest may be false. */
 OF_INLINE uint64_t of_matching_slots(uint64_t control, uint64_t tag)
 {
@@ -82,35 +75,48 @@ OF_INLINE unsigned of_first_slot(uint64_t matches)
     return (unsigned)__builtin_ctzll(matches) >> 3;
 }
 
-/* For the writer, or within an epoch section. */
+/* Looks through every slot that might hold the key. */
+struct of_entry *of_table_search(struct of_buckets buckets, const void *key, size_t key_size,
+                                 uint64_t hash);
+
+/* For the writer, or within an epoch section. Nine times in ten the first slot with the right tag
+ * settles it, and that much is inline and free of loops. */
 OF_INLINE struct of_entry *of_table_find(of_table_root *root, const struct of_key *key)
 {
     struct of_buckets buckets = of_table_buckets(root);
-    uint32_t index = of_home_bucket(buckets, key->hash);
-    for (uint32_t left = buckets.count;;) {
-        struct of_bucket *bucket = &buckets.at[index];
-        uint64_t control = of_load(&bucket->control, acquire);
-        for (uint64_t matches = of_matching_slots(control, of_table_tag(key->hash)); matches;
-             matches &= matches - 1) {
-            struct of_entry *entry = of_load(&bucket->slots[of_first_slot(matches)], acquire);
-            if (of_likely(entry && of_key_equals(key, of_entry_key(entry), entry->key_size)))
-                return entry;
-        }
-        if (!(control >> OF_PASSED_SHIFT) || !--left)
-            return NULL;
-        index = of_next_bucket(buckets, index, key->hash);
+    struct of_bucket *home = &buckets.at[of_home_bucket(buckets, key->hash)];
+    uint64_t control = of_load(&home->control, acquire);
+    uint64_t matches = of_matching_slots(control, of_table_tag(key->hash));
+    if (of_likely(matches)) {
+        struct of_entry *entry = of_load(&home->slots[of_first_slot(matches)], acquire);
+        if (of_likely(entry && of_key_equals(key, of_entry_key(entry), entry->key_size)))
+            return entry;
+    } else if (!(control >> OF_PASSED_SHIFT)) {
+        return NULL;
     }
+    return of_table_search(buckets, key->data, key->size, key->hash);
 }
+
+/* The buckets' memory is a keyless entry, its block, so that it is retired as entries are. */
 
 /* Makes the table empty and without memory. Returns the old block to retire, or NULL. */
 struct of_entry *of_table_reset(struct of_table *table, of_table_root *root);
 
-/* Resizes the table if it is too small or far too large for `count` entries and memory allows.
- * Returns the old block to retire, or NULL. */
-struct of_entry *of_table_fit(struct of_table *table, of_table_root *root, size_t count,
-                              const oneflight_allocator *allocator, uint64_t seed);
+static inline bool of_table_suits(const struct of_table *table, size_t count)
+{
+    return count >= table->fewest && count <= table->most;
+}
 
-bool of_table_has_room(const struct of_table *table, of_table_root *root);
+/* Gives the table a size that suits `count` entries, if memory allows. Returns the old block to
+ * retire, or NULL. */
+struct of_entry *of_table_rebuild(struct of_table *table, of_table_root *root, size_t count,
+                                  const oneflight_allocator *allocator, uint64_t seed);
+
+/* A table that could not grow still takes entries until its slots run out. */
+static inline bool of_table_has_room(const struct of_table *table)
+{
+    return table->count < table->most + table->most / 3;
+}
 
 /* There must be room, and no entry with that key. */
 void of_table_insert(struct of_table *table, of_table_root *root, struct of_entry *entry,

@@ -5,6 +5,7 @@
 #include <limits.h> /* for __GLIBC__ */
 
 #define OF_INLINE static inline __attribute__((always_inline))
+#define OF_FLATTEN __attribute__((flatten))
 #define OF_NOINLINE __attribute__((noinline))
 #define of_likely(condition) __builtin_expect(!!(condition), 1)
 #define of_unlikely(condition) __builtin_expect(!!(condition), 0)

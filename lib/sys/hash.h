@@ -11,9 +11,14 @@
 #define OF_HASH_MASK UINT64_MAX
 #endif
 
+uint64_t of_hash_long(uint64_t seed, const void *data, size_t size);
+
+/* XXH3. Its code for short input is small enough to be inline in a hit. */
 static inline uint64_t of_hash(uint64_t seed, const void *data, size_t size)
 {
-    return XXH3_64bits_withSeed(data, size, seed) & OF_HASH_MASK;
+    uint64_t hash =
+        size <= 16 ? XXH3_64bits_withSeed(data, size, seed) : of_hash_long(seed, data, size);
+    return hash & OF_HASH_MASK;
 }
 
 #endif
