@@ -300,7 +300,7 @@ typedef struct oneflight_options {
 
     /* The options from here to max_waiters are off at 0, and none may be negative. */
 
-    /* A share of the TTL, 0 to 1. A hit that late in a value's life starts a refresh: a background
+    /* 0 to 1. A hit within this last share of a value's TTL starts a refresh: a background
      * load with that get's loader, input and TTL. If it fails, the value stays until it expires and
      * later refreshes back off. If it finds no row, the value is dropped. */
     double refresh_ahead;

@@ -15,7 +15,7 @@ OF_NOINLINE static oneflight_status miss(const struct of_get *get, oneflight_res
     if (led)
         of_flights_depart(&led->task, may_leave ? OF_FOR_CALLER : OF_CALLER_LOADS);
     if (waiter.flight) {
-        of_waiter_watch(&waiter);
+        of_waiter_watch(&waiter, true);
         of_waiter_wait(&waiter, result);
     }
     pthread_cleanup_pop(0);
@@ -102,7 +102,7 @@ OF_NOINLINE static oneflight_status miss_async(const struct of_get *get, oneflig
         discard_waiter(&unarmed);
         return result->status;
     }
-    of_waiter_watch(waiter);
+    of_waiter_watch(waiter, false);
     return of_waiter_arm(waiter, result);
 }
 

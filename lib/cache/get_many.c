@@ -106,7 +106,7 @@ static void wait_for_all(struct many *many)
 {
     for (size_t i = 0; i < many->count; i++)
         if (many->members[i].waiter.flight)
-            of_waiter_watch(&many->members[i].waiter);
+            of_waiter_watch(&many->members[i].waiter, false);
     for (size_t i = 0; i < many->count; i++)
         if (many->members[i].waiter.flight)
             of_waiter_wait(&many->members[i].waiter, &many->results[i]);

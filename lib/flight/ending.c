@@ -96,7 +96,6 @@ void of_flight_abort(oneflight_load *flight, int64_t now)
     struct of_debris debris = {0};
     if (!decide(flight, &ending, &debris))
         return;
-    /* A flight that is just then between two backlogs is dropped when its turn comes. */
     if (of_flight_withdraw(flight))
         of_flight_drop(flight, ONEFLIGHT_ELOAD);
     publish(flight, &ending, false);

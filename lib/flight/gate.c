@@ -43,14 +43,15 @@ static void leave_locked(struct of_gate *gate, oneflight_load *flight) OF_REQUIR
     flight->slot = OF_NO_SLOT;
 }
 
-void of_gate_enter(struct of_tower *tower, struct of_task *first)
+struct of_task *of_gate_enter(struct of_tower *tower, struct of_task *first)
 {
     struct of_gate *gate = &tower->gate;
     of_lock(&gate->lock);
     for (struct of_task *task = first; task; task = task->sibling)
         leave_locked(gate, of_task_flight(task));
-    of_backlog_push(&gate->backlog, first);
+    struct of_task *called_off = of_backlog_push(&gate->backlog, first);
     of_unlock(&gate->lock);
+    return called_off;
 }
 
 void of_gate_leave(oneflight_load *flight)

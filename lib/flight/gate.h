@@ -10,8 +10,9 @@
 /* Gives the flight a slot or a reservation, if there is a limit. False if the backlog is full. */
 bool of_gate_admit(oneflight_load *flight, enum of_priority priority);
 
-/* Turns the reservations of a flight and its siblings into places in the backlog. */
-void of_gate_enter(struct of_tower *tower, struct of_task *first);
+/* Turns the reservations of a flight and its siblings into places in the backlog. Returns those
+ * that have ended meanwhile, for the caller to drop. */
+struct of_task *of_gate_enter(struct of_tower *tower, struct of_task *first);
 
 /* Gives up the flight's slot or reservation. */
 void of_gate_leave(oneflight_load *flight);

@@ -70,11 +70,9 @@ static void signal_and_unlock(oneflight_queue *queue) OF_RELEASES(queue->lock)
 bool of_queue_post(oneflight_queue *queue, struct of_task *task)
 {
     of_lock(&queue->lock);
-    bool open = queue->fd >= 0;
-    if (open)
-        of_backlog_push(&queue->backlog, task);
+    bool posted = queue->fd >= 0 && !of_backlog_push(&queue->backlog, task);
     signal_and_unlock(queue);
-    return open;
+    return posted;
 }
 
 bool of_queue_withdraw(oneflight_queue *queue, struct of_task *task)

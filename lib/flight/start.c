@@ -200,7 +200,7 @@ void of_flights_depart(struct of_task *first, enum of_departure departure)
         of_group_add(of_task_flight(task)->slot == OF_SLOT_RESERVED ? &held_back : &cleared, task);
     }
     if (held_back.first)
-        of_gate_enter(tower, held_back.first);
+        of_flights_refuse(of_gate_enter(tower, held_back.first));
     if (cleared.first && (departure == OF_CALLER_LOADS || tower->options->nonblocking_loader))
         run(cleared.first, departure != OF_DETACHED);
     else if (cleared.first)
@@ -231,6 +231,7 @@ void of_flight_promote(oneflight_load *flight, enum of_priority priority)
 
 bool of_flight_withdraw(oneflight_load *flight)
 {
+    atomic_store_explicit(&flight->task.called_off, true, memory_order_relaxed);
     return of_gate_withdraw(flight) || of_pool_withdraw(&flight->tower->pool, &flight->task) ||
            (flight->queue && of_queue_withdraw(flight->queue, &flight->task));
 }

@@ -36,7 +36,8 @@ void of_flights_let_through(struct of_tower *tower, bool now);
 /* For a get that has joined: the flight is at least this pressing from now on. */
 void of_flight_promote(oneflight_load *flight, enum of_priority priority);
 
-/* Takes the flight in hand, if it is waiting in a backlog. */
+/* For a flight that has ended: keeps it out of the backlogs, and takes it in hand if it is in one.
+ */
 bool of_flight_withdraw(oneflight_load *flight);
 
 #endif

@@ -150,7 +150,7 @@ void of_waiters_settle_locked(oneflight_load *flight, struct of_outcome *outcome
         /* Its timeout or its token came first, even if no thread has acted on that yet. */
         if (time >= waiter->deadline) {
             settle_locked(flight, waiter, &(struct of_outcome){.status = ONEFLIGHT_ETIMEDOUT}, due);
-        } else if (of_cancelled(waiter->cancel)) {
+        } else if (time < flight->deadline && of_cancelled(waiter->cancel)) {
             settle_locked(flight, waiter, &(struct of_outcome){.status = ONEFLIGHT_ECANCELED}, due);
         } else {
             if (taken)
@@ -203,7 +203,7 @@ void of_waiter_abandon(void *argument)
 
 /* ---- Timeouts and tokens ---- */
 
-void of_waiter_watch(struct of_waiter *waiter)
+void of_waiter_watch(struct of_waiter *waiter, bool attended)
 {
     struct of_tower *tower = waiter->flight->tower;
     oneflight_cancel *cancel = waiter->cancel;
@@ -221,7 +221,7 @@ void of_waiter_watch(struct of_waiter *waiter)
             give_up(waiter, ONEFLIGHT_ECANCELED);
     }
     /* A sleeping thread keeps real time by itself, but cannot see a custom clock jump. */
-    if (waiter->deadline != ONEFLIGHT_FOREVER && (waiter->callback || tower->store->clock.read)) {
+    if (waiter->deadline != ONEFLIGHT_FOREVER && (!attended || tower->store->clock.read)) {
         waiter->timed = true;
         of_lock(&tower->timers_lock);
         of_heap_add(&tower->timers, &waiter->timer, waiter->deadline);

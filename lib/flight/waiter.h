@@ -40,8 +40,9 @@ struct of_waiter {
 bool of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
                       const oneflight_request *request, oneflight_source source, int64_t now);
 
-/* Once the load has been started: puts the waiter where its token and its timeout reach it. */
-void of_waiter_watch(struct of_waiter *waiter);
+/* Once the load has been started: puts the waiter where its token and its timeout reach it.
+ * `attended`: its thread is going to sleep for this waiter and no other. */
+void of_waiter_watch(struct of_waiter *waiter, bool attended);
 
 /* Blocks until the waiter is settled, and completes it. A cancellation point. */
 oneflight_status of_waiter_wait(struct of_waiter *waiter, oneflight_result *result);

@@ -17,13 +17,19 @@ static void add(struct of_backlog *backlog, struct of_task *task)
     atomic_store_explicit(&task->place, backlog, memory_order_relaxed);
 }
 
-void of_backlog_push(struct of_backlog *backlog, struct of_task *first)
+struct of_task *of_backlog_push(struct of_backlog *backlog, struct of_task *first)
 {
+    struct of_group called_off = {0};
     backlog->groups++;
-    for (struct of_task *task = first; task; task = task->sibling) {
+    for (struct of_task *task = first, *next; task; task = next) {
+        next = task->sibling;
         task->group = backlog->groups;
-        add(backlog, task);
+        if (atomic_load_explicit(&task->called_off, memory_order_relaxed))
+            of_group_add(&called_off, task);
+        else
+            add(backlog, task);
     }
+    return called_off.first;
 }
 
 static bool holds(struct of_backlog *backlog, struct of_task *task)

@@ -26,6 +26,9 @@ struct of_task {
     /* Raised at any time, followed by of_backlog_promote wherever the task may be. Relaxed, since
      * the backlog's lock orders that call against of_backlog_push. */
     _Atomic int priority;
+    /* Set before of_backlog_withdraw is tried everywhere, so that a task which was in hand just
+     * then enters no backlog afterwards. Relaxed, for the same reason. */
+    _Atomic bool called_off;
     int lane;
     uint64_t group;          /* shared by those that came together, and so leave together */
     struct of_task *sibling; /* the next of the tasks that are in hand together */
@@ -61,8 +64,8 @@ static inline size_t of_backlog_count(const struct of_backlog *backlog)
            backlog->counts[OF_BACKGROUND];
 }
 
-/* Adds a task and its siblings. */
-void of_backlog_push(struct of_backlog *backlog, struct of_task *first);
+/* Adds a task and its siblings, except those that are called off, which it returns. */
+struct of_task *of_backlog_push(struct of_backlog *backlog, struct of_task *first);
 
 /* Takes the next task with as many of its group as `most` allows; NULL if there is none. */
 struct of_task *of_backlog_pop(struct of_backlog *backlog, size_t most);

@@ -134,8 +134,10 @@ static void *work(void *argument)
 void of_pool_submit(struct of_pool *pool, struct of_task *first)
 {
     of_lock(&pool->lock);
-    of_backlog_push(&pool->backlog, first);
+    struct of_task *called_off = of_backlog_push(&pool->backlog, first);
     hand_out_and_unlock(pool);
+    if (called_off)
+        pool->refuse(called_off);
 }
 
 void of_pool_promote(struct of_pool *pool, struct of_task *task)

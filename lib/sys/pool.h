@@ -8,7 +8,8 @@
 struct of_pool {
     struct of_mutex lock;
     size_t max_threads;
-    /* Called instead of `run`, with no lock held, for tasks that no thread will ever reach. */
+    /* Called instead of `run`, with no lock held, for tasks that are called off or that no thread
+     * will ever reach. */
     void (*refuse)(struct of_task *first);
 
     struct of_backlog backlog;
