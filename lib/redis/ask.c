@@ -75,7 +75,7 @@ static void take_lease_locked(struct ofr_job *job, struct ofr_bytes epoch, long 
 {
     memcpy(job->record.epoch, epoch.data, OFR_EPOCH_SIZE);
     job->record.stamp = (uint64_t)stamp;
-    job->leased = true;
+    job->leased = job->tier->holding = true;
     job->due = ofr_now() + job->tier->options.lease / 3;
     ofr_make_ready_locked(job);
 }

@@ -126,6 +126,7 @@ void ofr_wake_job_locked(oneflight_redis *tier, struct ofr_bytes token)
 
 void ofr_tend_jobs_locked(oneflight_redis *tier, int64_t now)
 {
+    tier->holding = false;
     for (struct ofr_job *job = LIST_FIRST(&tier->jobs), *next; job; job = next) {
         next = LIST_NEXT(job, listed);
         if (job->phase == WAITING && oneflight_load_time_left(job->load) <= 0) {
@@ -134,6 +135,7 @@ void ofr_tend_jobs_locked(oneflight_redis *tier, int64_t now)
         } else if (job->phase == WAITING && now >= job->due) {
             ofr_ask_locked(job, ofr_text(""));
         } else if (job->phase == LOADING && job->leased) {
+            tier->holding = true;
             ofr_tend_lease_locked(job, now);
         }
     }

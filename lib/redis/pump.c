@@ -6,7 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define TICK (20 * ONEFLIGHT_MILLISECOND) /* while there are jobs or tasks to look after */
+#define TICK (20 * ONEFLIGHT_MILLISECOND)
+#define SLOW_TICK (200 * ONEFLIGHT_MILLISECOND)
 #define HEARTBEAT ONEFLIGHT_SECOND
 #define SHORTEST_PAUSE (50 * ONEFLIGHT_MILLISECOND)
 #define LONGEST_PAUSE ONEFLIGHT_SECOND
@@ -15,7 +16,7 @@
 struct pump {
     oneflight_redis *tier;
     struct ofr_link *links[2];
-    int64_t dial_at, connected_at, heartbeat_at, tick_at;
+    int64_t dial_at, connected_at, heartbeat_at, ticked_at;
     oneflight_duration pause;
 };
 
@@ -98,9 +99,14 @@ static void dial_locked(struct pump *pump)
     pthread_cond_broadcast(&tier->changed);
 }
 
-static bool needs_ticks_locked(const oneflight_redis *tier)
+/* Others wait for a holder to notice that it is beaten, or for a stuck courier to be relieved. A
+ * mere waiter is in no hurry. */
+static int64_t next_tick_locked(const struct pump *pump)
 {
-    return !LIST_EMPTY(&tier->jobs) || tier->couriers.backlog > 0;
+    const oneflight_redis *tier = pump->tier;
+    if (tier->holding || tier->couriers.backlog > 0)
+        return pump->ticked_at + TICK;
+    return LIST_EMPTY(&tier->jobs) ? ONEFLIGHT_FOREVER : pump->ticked_at + SLOW_TICK;
 }
 
 static int64_t reply_deadline_locked(const struct pump *pump)
@@ -119,8 +125,7 @@ static void sleep_locked(struct pump *pump, int64_t until, short events[2])
         watched[i].fd = pump->links[i]->redis->fd;
         watched[i].events = pump->links[i]->unflushed ? POLLIN | POLLOUT : POLLIN;
     }
-    if (needs_ticks_locked(tier))
-        until = ofr_min(until, pump->tick_at);
+    until = ofr_min(until, next_tick_locked(pump));
 
     tier->asleep = true;
     pthread_mutex_unlock(&tier->mutex);
@@ -186,10 +191,10 @@ static void *run_pump(void *argument)
             sleep_locked(&pump, pump.dial_at, (short[2]){0});
         }
         int64_t now = ofr_now();
-        if (now >= pump.tick_at) {
+        if (now >= next_tick_locked(&pump)) {
             ofr_tend_jobs_locked(tier, now);
             ofr_couriers_watch_locked(&tier->couriers);
-            pump.tick_at = now + TICK;
+            pump.ticked_at = now;
         }
     }
     ofr_link_close(&tier->commands, false);

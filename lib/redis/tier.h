@@ -53,6 +53,7 @@ struct oneflight_redis {
     struct ofr_link commands, messages;
 
     LIST_HEAD(, ofr_job) jobs;
+    bool holding;                      /* one of them has had a lease since they were last tended */
     void *jobs_by_token;               /* a tsearch tree */
     STAILQ_HEAD(, ofr_job) ready_jobs; /* about to go to their loaders together */
     bool batch_goes_on;                /* more of them may be in the next answer */
