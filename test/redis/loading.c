@@ -342,6 +342,27 @@ Test(loading, a_batch_loads_what_is_not_shared_in_one_call)
     cr_assert_eq(queries(), 4);
 }
 
+Test(loading, a_batch_larger_than_a_sockets_buffer_stays_whole)
+{
+    enum { COUNT = 3000 };
+    static int keys[COUNT];
+    static oneflight_request requests[COUNT];
+    static oneflight_result results[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        keys[i] = i;
+        requests[i] = (oneflight_request)ONEFLIGHT_REQUEST_INIT;
+        requests[i].key = &keys[i];
+        requests[i].key_size = sizeof *keys;
+    }
+    cr_assert_eq(oneflight_get_many(oneflight_redis_cache(join()), requests, COUNT, results), 0);
+    for (int i = 0; i < COUNT; i++) {
+        cr_assert_eq(results[i].status, ONEFLIGHT_NOT_FOUND);
+        oneflight_release(&results[i]);
+    }
+    cr_assert_eq(oneflight_fake_db_batches(db), 1);
+    cr_assert_eq(server_run(&redis, "DBSIZE"), 1);
+}
+
 static _Thread_local bool on_loop;
 static oneflight_load *pending_load;
 

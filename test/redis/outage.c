@@ -1,5 +1,6 @@
 #include "fleet.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 FLEET_SUITE(outage);
@@ -197,4 +198,63 @@ Test(outage, a_broken_pipe_raises_no_signal)
     server_kill(&redis);
     cr_assert_eq(outcome(holder)->size, sizeof value);
     cr_assert_eq(oneflight_redis_clear(a), ONEFLIGHT_EUNAVAILABLE);
+}
+
+enum { TIERS = 3, READERS = 6, KEYS = 4, UPSETS = 120 };
+static atomic_long rows[KEYS];
+static atomic_bool upsetting = true;
+static atomic_int failed_gets;
+
+static oneflight_status load_row(oneflight_load *load, void *context)
+{
+    (void)context;
+    long version = rows[(unsigned char)*oneflight_load_key(load, NULL)];
+    sched_yield();
+    return oneflight_load_set(load, &version, sizeof version);
+}
+
+static long read_row(oneflight_redis *tier, char key)
+{
+    oneflight_result result;
+    oneflight_get(oneflight_redis_cache(tier), &key, 1, &result);
+    failed_gets += result.status != ONEFLIGHT_OK;
+    long version = result.status == ONEFLIGHT_OK ? *(const long *)result.data : -1;
+    oneflight_release(&result);
+    return version;
+}
+
+static void *keep_missing(void *tier)
+{
+    for (char key = 0; upsetting; key = (char)((key + 1) % KEYS)) {
+        oneflight_invalidate(oneflight_redis_cache(tier), &key, 1);
+        read_row(tier, key);
+        nap();
+    }
+    return NULL;
+}
+
+Test(outage, every_get_is_answered_and_no_write_undone_whatever_befalls_redis)
+{
+    const char *upsets[] = {"SCRIPT FLUSH", "FLUSHALL", "DEL {t}:state", "PING"};
+    options.loader = load_row;
+    shared.lease = 200 * MS;
+    oneflight_redis *tiers[TIERS] = {join(), join(), join()};
+    pthread_t readers[READERS];
+    for (int i = 0; i < READERS; i++)
+        cr_assert_eq(pthread_create(&readers[i], NULL, keep_missing, tiers[i % TIERS]), 0);
+    int undone = 0;
+    for (int i = 1; i <= UPSETS; i++) {
+        char key = (char)(i % KEYS);
+        oneflight_redis *writer = tiers[i % TIERS];
+        rows[i % KEYS] = i;
+        while (oneflight_redis_invalidate(writer, &key, 1) != ONEFLIGHT_OK)
+            nap();
+        server_run(&redis, i % 40 ? upsets[i / KEYS % 4] : "CLIENT KILL TYPE normal");
+        undone += read_row(writer, key) != i;
+    }
+    upsetting = false;
+    for (int i = 0; i < READERS; i++)
+        pthread_join(readers[i], NULL);
+    cr_assert_eq(undone, 0);
+    cr_assert_eq(failed_gets, 0);
 }
