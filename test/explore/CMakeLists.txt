@@ -1,0 +1,23 @@
+# The explorer runs on one real thread, where ThreadSanitizer has nothing to see.
+if(ONEFLIGHT_SANITIZE MATCHES thread)
+    return()
+endif()
+
+# The real library without sys/os.c, whose functions it takes from the explorer. It is a shared
+# object with one writable segment, for image.c.
+set(sources ${ONEFLIGHT_CORE_SOURCES})
+list(FILTER sources EXCLUDE REGEX "/sys/os\\.c$")
+add_library(explored SHARED EXCLUDE_FROM_ALL ${sources})
+oneflight_strict(explored)
+target_link_libraries(explored PUBLIC oneflight_private)
+target_compile_definitions(explored PUBLIC OF_EXPLORE OF_SHARD_BITS=1 OF_STRIPES=2
+    PRIVATE EXPLORE_LIBRARY)
+target_compile_options(explored PRIVATE -fno-semantic-interposition
+    "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/seam.h\"")
+target_link_options(explored PRIVATE LINKER:-z,now LINKER:-z,norelro)
+
+add_executable(explore EXCLUDE_FROM_ALL client.c fail.c fiber.c generate.c hash_set.c history.c image.c main.c
+    model.c oracle.c os.c play.c program.c scenarios.c scheduler.c search.c)
+oneflight_strict(explore)
+set_target_properties(explore PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(explore PRIVATE explored)

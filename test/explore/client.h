@@ -1,0 +1,39 @@
+/*
+ * The functions that the cache calls while a program runs, and the notes that go into the history.
+ * What needs no model is checked on the spot: that values stay whole and are destroyed once, that
+ * nothing is called under a lock or after oneflight_free, and that nothing leaks.
+ */
+#ifndef EXPLORE_CLIENT_H
+#define EXPLORE_CLIENT_H
+
+#include "history.h"
+
+#include <oneflight/oneflight.h>
+
+/* Starts a run, and returns its cache. `narrate` prints each event as it happens. */
+oneflight_cache *client_begin(const struct program *program, struct history *history, bool narrate);
+
+/* Call when oneflight_free has returned. */
+void client_end(void);
+
+void note(enum happening what, int subject);
+/* Notes the answer to a call that has no result. */
+void note_status(int index, oneflight_status status);
+/* Notes the answer, and releases the result unless the operation is to keep it. */
+void note_result(int index, oneflight_result *result);
+void note_rest(oneflight_cache *cache, int filler_entries);
+
+oneflight_request client_request(int index);
+oneflight_status client_set(oneflight_cache *cache, int index);
+/* Its context is the operation. */
+void client_callback(oneflight_result *result, void *context);
+void client_release_kept(void);
+
+/* The operation whose load of the key is pending, or NOBODY. */
+int client_pending_load(int key);
+void client_finish(int index);
+
+extern const char *const key_names[KEYS];
+extern const char *const tag_name;
+
+#endif

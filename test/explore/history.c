@@ -1,0 +1,75 @@
+#include "history.h"
+
+#include <oneflight/oneflight.h>
+#include <stdio.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t history_hash(const struct history *history, const struct program *program)
+{
+    uint64_t hash =
+        XXH3_64bits(history->records, (size_t)program->op_count * sizeof(struct record));
+    hash = XXH3_64bits_withSeed(history->events,
+                                (size_t)history->event_count * sizeof(struct event), hash);
+    return XXH3_64bits_withSeed(history->rests, (size_t)history->rest_count * sizeof(struct rest),
+                                hash);
+}
+
+int history_time_after(const struct history *history, int time)
+{
+    for (int i = 0; i < history->time_count; i++)
+        if (history->times[i] > time)
+            return history->times[i];
+    return NEVER;
+}
+
+static void print_rest(const struct rest *rest)
+{
+    static const char *const names[COUNTERS] = {
+        "hits",          "joins",           "leads",          "not_found",  "load_errors",
+        "load_timeouts", "caller_timeouts", "caller_cancels", "stale_hits", "refreshes",
+        "rejected",      "entries",         "unfinished",     "in_flight"};
+    printf("at rest:");
+    for (int i = 0; i < COUNTERS; i++)
+        if (rest->counters[i])
+            printf(" %s=%d", names[i], rest->counters[i]);
+    for (int i = 0; i < MAX_OPS; i++)
+        if (rest->reported >> i & 1)
+            printf(" reported=#%d", i);
+}
+
+static void print_answer(const struct answer *answer)
+{
+    static const char *const sources[] = {"", ", hit", ", joined", ", led", ", stale"};
+    printf(": %s%s", oneflight_strerror((oneflight_status)answer->status), sources[answer->source]);
+    if (answer->value != NOBODY)
+        printf(", value #%d until %d", answer->value, answer->expires_at);
+    if (answer->error != NOBODY)
+        printf(", error #%d", answer->error);
+}
+
+void history_print_event(const struct history *history, const struct program *program, int index)
+{
+    static const char *const phrases[] = {[CALLED] = "is called",
+                                          [WENT_PENDING] = "is pending",
+                                          [ANSWERED] = "is answered",
+                                          [LOAD_STARTED] = "has its load started",
+                                          [LOAD_DONE] = "has its load done"};
+    struct event event = history->events[index];
+    printf("  %3d ", index);
+    if (event.what == TIME_MOVED) {
+        printf("the time is %d", event.subject);
+    } else if (event.what == AT_REST) {
+        print_rest(&history->rests[event.subject]);
+    } else {
+        const struct op *op = &program->ops[event.subject];
+        printf("#%d %s", event.subject, verb_name(op->verb));
+        if (op->verb <= INVALIDATE)
+            printf(" %c", 'a' + op->key);
+        printf(" %s", phrases[event.what]);
+        if (event.what == ANSWERED)
+            print_answer(&history->records[event.subject].answer);
+    }
+    printf("\n");
+}

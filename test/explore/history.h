@@ -1,0 +1,77 @@
+/* What a program could see of one run. Times are in seconds. Nothing here has padding, so that a
+ * history can be hashed. */
+#ifndef EXPLORE_HISTORY_H
+#define EXPLORE_HISTORY_H
+
+#include "program.h"
+
+enum { MAX_EVENTS = 512, MAX_RESTS = 2 * MAX_OPS };
+
+enum happening {
+    CALLED,
+    WENT_PENDING, /* oneflight_get_async has returned PENDING */
+    ANSWERED,     /* the call has returned its outcome, or its callback has come */
+    LOAD_STARTED,
+    LOAD_DONE, /* the loader is about to return its outcome, or to finish the load */
+    TIME_MOVED,
+    AT_REST, /* no thread can run */
+};
+
+struct event {
+    int16_t what;
+    int16_t subject; /* an operation; the new time; an index into `rests` */
+};
+
+struct answer {
+    int16_t status, source;
+    int16_t value; /* the operation that made it, or NOBODY */
+    int16_t error; /* the operation whose loader failed, or NOBODY */
+    int16_t expires_at;
+};
+
+struct record {
+    struct answer answer;
+    int16_t called, answered, loads; /* whether these ever happen */
+    int16_t called_at, back_at; /* the call can have read the clock at any time between these */
+    int16_t done_at;
+};
+
+enum counter {
+    HITS,
+    JOINS,
+    LEADS,
+    NOT_FOUNDS,
+    LOAD_ERRORS,
+    LOAD_TIMEOUTS,
+    CALLER_TIMEOUTS,
+    CALLER_CANCELS,
+    STALE_HITS,
+    REFRESHES,
+    REJECTED,
+    ENTRIES,
+    UNFINISHED,
+    IN_FLIGHT,
+    COUNTERS
+};
+
+struct rest {
+    int counters[COUNTERS];
+    uint64_t reported; /* the values that the listener has been told of */
+};
+
+struct history {
+    int event_count, rest_count;
+    int time_count;
+    int times[MAX_OPS]; /* that the clock was moved to */
+    struct record records[MAX_OPS];
+    struct event events[MAX_EVENTS];
+    struct rest rests[MAX_RESTS];
+};
+
+uint64_t history_hash(const struct history *history, const struct program *program);
+/* The next time that the clock shows; NEVER if there is none. */
+int history_time_after(const struct history *history, int time);
+
+void history_print_event(const struct history *history, const struct program *program, int index);
+
+#endif

@@ -1,0 +1,67 @@
+/*
+ * The contract of oneflight.h as a sequential machine. It shares no code with the library.
+ *
+ * A call takes effect in one or a few atomic moves, somewhere between the events that begin and end
+ * it, and with any reading of the clock from that span. Where the contract leaves a choice, such as
+ * the victim of an eviction, there is a move for each.
+ */
+#ifndef EXPLORE_MODEL_H
+#define EXPLORE_MODEL_H
+
+#include "history.h"
+
+/* No part of the state has padding, so that it can be hashed. */
+struct model_entry {
+    int16_t present;
+    struct answer answer; /* a value, a missing row or a failure */
+    int16_t tag;
+    int16_t refresh_at, refresh;
+    struct answer failure; /* a value's remembered failure to reload; stands until it expires */
+    int16_t failure_tag;
+};
+
+struct model_call {
+    int8_t stage;
+    int8_t on; /* the load that it waits for; the value that it refreshes; the keys left to clear */
+    int16_t deadline;
+};
+
+struct model_load {
+    int8_t stage, beaten, started, done, has_place, tag;
+    int16_t deadline, joined_at, ended_at;
+    struct answer outcome;
+};
+
+struct model {
+    uint64_t removed; /* the values that were stored and have left */
+    int counters[COUNTERS];
+    int16_t now;
+    int8_t closed, fired;
+    int8_t max_entries;
+    /* Since the last rest: the lowest limit, the keys that were or may get stored, the evictions
+     * that stores may yet cause, and the one key that was stored, which is safe from them. */
+    int8_t tightest, crowd, evictions, admitted;
+    int8_t unused[3];
+    struct model_entry entries[KEYS];
+    struct model_call calls[MAX_OPS];
+    struct model_load loads[MAX_OPS];
+};
+
+/* What the model is held against. */
+struct evidence {
+    const struct program *program;
+    const struct history *history;
+};
+
+void model_init(struct model *model, const struct program *program);
+
+/* False if the event cannot happen in this state. */
+bool model_observe(struct model *model, const struct evidence *evidence, struct event event);
+
+/* Offers each state that is one move away, until `visit` returns true. Moves that would give a call
+ * another answer than it has in the history are left out. */
+typedef bool model_visitor(struct model *next, void *context);
+bool model_moves(const struct model *model, const struct evidence *evidence, model_visitor *visit,
+                 void *context);
+
+#endif

@@ -1,0 +1,46 @@
+#include "oracle.h"
+
+#include "hash_set.h"
+#include "model.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+struct inquiry {
+    struct evidence evidence;
+    struct hash_set tried;
+    int furthest;
+};
+
+struct position {
+    struct inquiry *inquiry;
+    int event;
+};
+
+/* Depth first, and moves are made as late as possible, which is nearly always right. */
+static bool explains(struct model *model, void *context)
+{
+    const struct position *at = context;
+    struct inquiry *inquiry = at->inquiry;
+    const struct history *history = inquiry->evidence.history;
+    if (at->event == history->event_count)
+        return true;
+    if (!hash_set_add(&inquiry->tried, XXH3_64bits(model, sizeof *model) + (uint64_t)at->event))
+        return false;
+    if (at->event > inquiry->furthest)
+        inquiry->furthest = at->event;
+    struct model next = *model;
+    return (model_observe(&next, &inquiry->evidence, history->events[at->event]) &&
+            explains(&next, &(struct position){inquiry, at->event + 1})) ||
+           model_moves(model, &inquiry->evidence, explains, context);
+}
+
+int oracle_objection(const struct program *program, const struct history *history)
+{
+    struct inquiry inquiry = {.evidence = {program, history}};
+    struct model model;
+    model_init(&model, program);
+    bool allowed = explains(&model, &(struct position){&inquiry, 0});
+    hash_set_clear(&inquiry.tried);
+    return allowed ? NOBODY : inquiry.furthest;
+}

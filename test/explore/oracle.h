@@ -1,0 +1,10 @@
+#ifndef EXPLORE_ORACLE_H
+#define EXPLORE_ORACLE_H
+
+#include "history.h"
+
+/* Looks for moves of the model that explain the history. Returns NOBODY if there are such, and
+ * otherwise the index of the event that no attempt got past. */
+int oracle_objection(const struct program *program, const struct history *history);
+
+#endif

@@ -1,0 +1,270 @@
+#include "play.h"
+
+#include "client.h"
+#include "fail.h"
+
+#include <string.h>
+
+static struct stage {
+    const struct program *program;
+    struct history *history;
+    bool narrate;
+    oneflight_cache *cache; /* NULL once it is being freed */
+    oneflight_cancel *tokens[TOKENS + 1];
+    oneflight_queue *queue;
+    int fillers;
+    int threads;
+    bool no_more_loads; /* a `finish` is to give up waiting */
+} stage;
+
+static oneflight_request request_for(int index)
+{
+    const struct op *op = &stage.program->ops[index];
+    oneflight_request request = client_request(index);
+    request.cancel = stage.tokens[op->token];
+    request.queue = op->queued ? stage.queue : NULL;
+    return request;
+}
+
+static void get_one(int index)
+{
+    const struct op *op = &stage.program->ops[index];
+    oneflight_request request = request_for(index);
+    oneflight_result result;
+    if (op->verb == PEEK) {
+        oneflight_peek(stage.cache, request.key, request.key_size, &result);
+    } else if (op->verb == GET) {
+        oneflight_get_with(stage.cache, &request, &result);
+    } else if (oneflight_get_async(stage.cache, &request, &result, client_callback,
+                                   (void *)request.input) == ONEFLIGHT_PENDING) {
+        note(WENT_PENDING, index);
+        return;
+    }
+    note_result(index, &result);
+}
+
+static void get_many(int first)
+{
+    oneflight_request requests[MAX_OPS];
+    oneflight_result results[MAX_OPS];
+    int count = 0;
+    do {
+        requests[count] = request_for(first + count);
+        note(CALLED, first + count);
+        count++;
+    } while (in_one_batch(stage.program, first + count - 1, first + count));
+    oneflight_get_many(stage.cache, requests, (size_t)count, results);
+    for (int i = 0; i < count; i++)
+        note_result(first + i, &results[i]);
+}
+
+static void free_cache(void)
+{
+    oneflight_cache *cache = stage.cache;
+    stage.cache = NULL;
+    client_release_kept();
+    oneflight_free(cache);
+    client_end();
+}
+
+static oneflight_status change(int index)
+{
+    const struct op *op = &stage.program->ops[index];
+    switch (op->verb) {
+    case SET:
+        return client_set(stage.cache, index);
+    case INVALIDATE:
+        return oneflight_invalidate(stage.cache, key_names[op->key], 1);
+    case INVALIDATE_TAG:
+        return oneflight_invalidate_tag(stage.cache, tag_name);
+    case CLEAR:
+        return oneflight_clear(stage.cache);
+    case RESIZE:
+        return oneflight_resize(stage.cache, (size_t)op->amount, 0);
+    case CANCEL:
+        oneflight_cancel_trigger(stage.tokens[op->token]);
+        return ONEFLIGHT_OK;
+    case CLOSE:
+        oneflight_close(stage.cache);
+        return ONEFLIGHT_OK;
+    default:
+        free_cache();
+        return ONEFLIGHT_OK;
+    }
+}
+
+static bool can_finish(const void *op)
+{
+    return stage.no_more_loads || client_pending_load(((const struct op *)op)->key) != NOBODY;
+}
+
+static void finish(const struct op *op)
+{
+    schedule_wait((struct wait){.what = "a load to finish", .until = can_finish, .argument = op});
+    int index = client_pending_load(op->key);
+    if (index != NOBODY)
+        client_finish(index);
+}
+
+static void inspect_load(const oneflight_load_info *load, void *context)
+{
+    (void)context;
+    schedule_point();
+    require(strlen(load->key) == load->key_size, "a listed load has a corrupt key");
+}
+
+static void fill(int change)
+{
+    for (; change > 0; change--, stage.fillers++)
+        oneflight_set(stage.cache, &stage.fillers, sizeof stage.fillers, "", 0, ONEFLIGHT_FOREVER);
+    for (; change < 0; change++) {
+        stage.fillers--;
+        oneflight_invalidate(stage.cache, &stage.fillers, sizeof stage.fillers);
+    }
+}
+
+static void act_unmodelled(const struct op *op)
+{
+    oneflight_stats stats = ONEFLIGHT_STATS_INIT;
+    switch (op->verb) {
+    case ADVANCE:
+        time_advance(op->amount * ONEFLIGHT_SECOND);
+        note(TIME_MOVED, (int)(time_now() / ONEFLIGHT_SECOND));
+        schedule_point();
+        break;
+    case RELEASE:
+        client_release_kept();
+        break;
+    case MAINTAIN:
+        oneflight_maintain(stage.cache);
+        break;
+    case RUN_QUEUE:
+        oneflight_queue_run(stage.queue);
+        break;
+    case WATCH:
+        oneflight_get_stats(stage.cache, &stats);
+        oneflight_list_loads(stage.cache, inspect_load, NULL);
+        break;
+    default:
+        fill(op->verb == FILL ? op->amount : -op->amount);
+    }
+}
+
+static void act(int index)
+{
+    const struct op *op = &stage.program->ops[index];
+    if (op->parent != NOBODY || in_one_batch(stage.program, index, index - 1))
+        return;
+    if (op->verb == FINISH) {
+        finish(op);
+        return;
+    }
+    schedule_call_point();
+    if (op->verb == MANY) {
+        get_many(index);
+    } else if (op->verb > FREE) {
+        act_unmodelled(op);
+    } else {
+        note(CALLED, index);
+        if (op->verb <= PEEK)
+            get_one(index);
+        else
+            note_status(index, change(index));
+    }
+}
+
+static void *act_in_turn(void *argument)
+{
+    const struct op *first = argument;
+    const struct op *ops = stage.program->ops;
+    for (int i = (int)(first - ops); i < stage.program->op_count && ops[i].phase == first->phase &&
+                                     ops[i].thread == first->thread;
+         i++)
+        act(i);
+    stage.threads--;
+    return NULL;
+}
+
+/* Does what a program has to do for the cache to get on, until nothing more happens. A cache with a
+ * timer thread gets no help from oneflight_maintain. */
+static void come_to_rest(void)
+{
+    schedule_await_rest();
+    scheduler_focus(false);
+    stage.no_more_loads = true;
+    for (int events = NOBODY; events != stage.history->event_count;) {
+        schedule_await_rest();
+        events = stage.history->event_count;
+        if (stage.cache && stage.program->settings.manual)
+            oneflight_maintain(stage.cache);
+        schedule_await_rest();
+        while (oneflight_queue_run(stage.queue))
+            schedule_await_rest();
+    }
+    stage.no_more_loads = false;
+    if (stage.cache)
+        note_rest(stage.cache, stage.fillers);
+}
+
+/* The exhaustive search varies the phases that have several threads, or else the last. */
+static void play_phase(int phase)
+{
+    const struct program *program = stage.program;
+    int threads = 0;
+    bool races = false;
+    for (int i = 0; i < program->op_count; i++) {
+        const struct op *op = &program->ops[i];
+        races |= op->thread > 0;
+        if (op->phase == phase && op->thread == threads) {
+            thread_start(act_in_turn, (void *)op, true);
+            threads++;
+        }
+    }
+    stage.threads += threads;
+    scheduler_focus(races ? threads > 1 : phase == program->phase_count - 1);
+    come_to_rest();
+}
+
+static void finish_pending_loads(void)
+{
+    for (int key = 0; key < KEYS; key++) {
+        int index = client_pending_load(key);
+        if (index != NOBODY) {
+            client_finish(index);
+            come_to_rest();
+            key = -1; /* that may have let a queued load start */
+        }
+    }
+}
+
+static void *direct(void *unused)
+{
+    const struct program *program = stage.program;
+    stage.cache = client_begin(program, stage.history, stage.narrate);
+    for (int i = 0; i < program->op_count; i++) {
+        const struct op *op = &program->ops[i];
+        if (op->token && !stage.tokens[op->token])
+            stage.tokens[op->token] = oneflight_cancel_new();
+        if (op->queued && !stage.queue)
+            stage.queue = oneflight_queue_new();
+    }
+    for (int phase = 0; phase < program->phase_count; phase++)
+        play_phase(phase);
+    finish_pending_loads();
+    require(!stage.threads, "a call never returns: a deadlock or a lost wake-up");
+    if (stage.cache)
+        free_cache();
+    for (int i = 0; i < program->op_count; i++)
+        require(stage.history->records[i].called == stage.history->records[i].answered,
+                "#%d never gets its callback", i);
+    oneflight_queue_free(stage.queue);
+    for (int i = 0; i <= TOKENS; i++)
+        oneflight_cancel_free(stage.tokens[i]);
+    return unused;
+}
+
+void play(const struct program *program, chooser *choose, bool narrate, struct history *history)
+{
+    stage = (struct stage){.program = program, .history = history, .narrate = narrate};
+    scheduler_run(direct, choose);
+}

@@ -1,0 +1,157 @@
+#include "program.h"
+
+#include "fail.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const verbs[VERBS] = {
+    [GET] = "get",         [ASYNC] = "async",       [MANY] = "many",
+    [PEEK] = "peek",       [SET] = "set",           [INVALIDATE] = "invalidate",
+    [CLEAR] = "clear",     [RESIZE] = "resize",     [INVALIDATE_TAG] = "invalidate_tag",
+    [CANCEL] = "cancel",   [CLOSE] = "close",       [FREE] = "free",
+    [ADVANCE] = "advance", [FINISH] = "finish",     [RELEASE] = "release",
+    [WATCH] = "watch",     [MAINTAIN] = "maintain", [RUN_QUEUE] = "run_queue",
+    [FILL] = "fill",       [UNFILL] = "unfill"};
+
+/* A word that sets an int: `name` for 1, or `name=value`. */
+struct field {
+    const char *name;
+    size_t offset;
+};
+
+#define SETTING(name)                                                                              \
+    {                                                                                              \
+#name, offsetof(struct settings, name)                                                     \
+    }
+static const struct field setting_fields[] = {SETTING(manual),
+                                              SETTING(nonblocking),
+                                              SETTING(cache_nothing),
+                                              SETTING(ttl),
+                                              SETTING(load_timeout),
+                                              SETTING(cleanup_interval),
+                                              SETTING(max_threads),
+                                              SETTING(max_entries),
+                                              SETTING(max_loads),
+                                              SETTING(max_queued),
+                                              SETTING(max_waiters),
+                                              SETTING(refresh),
+                                              SETTING(stale_while_revalidate),
+                                              SETTING(stale_if_error),
+                                              SETTING(not_found_ttl),
+                                              SETTING(error_ttl),
+                                              SETTING(custom_clock),
+                                              SETTING(listener),
+                                              SETTING(batch),
+                                              SETTING(intercept),
+                                              SETTING(weight),
+                                              SETTING(collide),
+                                              {NULL, 0}};
+
+#define MODIFIER(name)                                                                             \
+    {                                                                                              \
+#name, offsetof(struct op, name)                                                           \
+    }
+static const struct field op_fields[] = {
+    MODIFIER(ttl),  MODIFIER(timeout), MODIFIER(token), MODIFIER(tagged),  MODIFIER(queued),
+    MODIFIER(keep), MODIFIER(missing), MODIFIER(fails), MODIFIER(pending), {NULL, 0}};
+
+const char *verb_name(enum verb verb)
+{
+    return verbs[verb];
+}
+
+bool in_one_batch(const struct program *program, int index, int neighbour)
+{
+    if (neighbour < 0 || neighbour >= program->op_count)
+        return false;
+    const struct op *one = &program->ops[index];
+    const struct op *other = &program->ops[neighbour];
+    return one->verb == MANY && other->verb == MANY && one->phase == other->phase &&
+           one->thread == other->thread;
+}
+
+static int number(const char *word)
+{
+    char *end;
+    long value = strtol(word, &end, 10);
+    require(end != word && !*end && labs(value) < NEVER, "scenario: '%s' is not a number", word);
+    return (int)value;
+}
+
+static int key(const char *word)
+{
+    require(word && word[0] >= 'a' && word[0] < 'a' + KEYS && !word[1], "scenario: bad key");
+    return word[0] - 'a';
+}
+
+static void set_field(void *target, const struct field *fields, char *word)
+{
+    const char *name = strsep(&word, "=");
+    while (fields->name && strcmp(fields->name, name) != 0)
+        fields++;
+    require(fields->name, "scenario: unknown word '%s'", name);
+    int value = word ? number(word) : 1;
+    memcpy((char *)target + fields->offset, &value, sizeof value);
+}
+
+static char *next_word(char **text)
+{
+    return strtok_r(*text, " ", text);
+}
+
+static struct op *add_op(struct program *program, enum verb verb, int thread)
+{
+    require(program->op_count < MAX_OPS, "scenario: more than %d operations", MAX_OPS);
+    struct op *op = &program->ops[program->op_count++];
+    *op = (struct op){.verb = verb,
+                      .phase = program->phase_count,
+                      .thread = thread,
+                      .parent = NOBODY,
+                      .timeout = NEVER};
+    return op;
+}
+
+static void parse_op(struct program *program, char *text, int thread)
+{
+    const char *name = next_word(&text);
+    enum verb verb = GET;
+    while (name && verb < VERBS && strcmp(verbs[verb], name) != 0)
+        verb++;
+    require(name && verb < VERBS, "scenario: unknown operation '%s'", name ? name : "");
+    struct op *op = add_op(program, verb, thread);
+    if (verb <= INVALIDATE || verb == FINISH)
+        op->key = key(next_word(&text));
+    for (char *word; (word = next_word(&text));) {
+        if (strncmp(word, "needs=", strlen("needs=")) == 0) {
+            struct op *nested = add_op(program, GET, thread);
+            nested->key = key(word + strlen("needs="));
+            nested->parent = (int)(op - program->ops);
+            op->needs = program->nests = true;
+        } else if (word[0] <= '9') {
+            op->amount = number(word);
+        } else {
+            set_field(op, op_fields, word);
+        }
+    }
+}
+
+void program_parse(struct program *program, const char *text)
+{
+    *program = (struct program){
+        .settings = {.ttl = 300, .load_timeout = 60, .cleanup_interval = 60, .max_threads = 8}};
+    char *copy = strdup(text);
+    char *rest = copy;
+    char *settings = strsep(&rest, ":");
+    require(rest, "scenario: no colon in '%s'", text);
+    for (char *word; (word = next_word(&settings));)
+        set_field(&program->settings, setting_fields, word);
+    for (char *phase; (phase = strsep(&rest, ";")); program->phase_count++) {
+        int thread = 0;
+        for (char *ops; (ops = strsep(&phase, "|")); thread++)
+            for (char *op; (op = strsep(&ops, ","));)
+                parse_op(program, op, thread);
+    }
+    free(copy);
+}
