@@ -1,0 +1,6 @@
+#include "sys/hash.h"
+
+uint64_t of_hash_long(uint64_t seed, const void *data, size_t size)
+{
+    return XXH3_64bits_withSeed(data, size, seed);
+}
