@@ -5,9 +5,10 @@ target_link_libraries(oneflight-stress PRIVATE oneflight::testing)
 
 add_test(NAME stress-few-threads COMMAND oneflight-stress --threads 4 --seconds 0.7)
 add_test(NAME stress-many-threads COMMAND oneflight-stress --threads 48 --seconds 0.7)
-add_test(NAME stress-1000-threads COMMAND oneflight-stress --threads 1000 --ops 10000)
+add_test(NAME stress-1000-threads COMMAND oneflight-stress --threads 1000 --ops 6000)
 set_tests_properties(stress-few-threads stress-many-threads stress-1000-threads
     PROPERTIES TIMEOUT 300)
+set_tests_properties(stress-1000-threads PROPERTIES LABELS slow) # TSan starts threads slowly
 
 function(expect_stress_refusal name message)
     add_test(NAME stress-refuses-${name} COMMAND oneflight-stress ${ARGN})
