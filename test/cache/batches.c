@@ -120,7 +120,7 @@ TEST(batches, a_cache_may_have_a_batch_loader_alone)
     CHECK_STATUS(get("b"), ONEFLIGHT_EINVAL, NONE);
 }
 
-TEST(batches, a_hit_in_a_batch_is_refreshed_by_the_batch_loader)
+TEST(batches, the_refreshes_that_a_batch_sets_off_are_another_batch)
 {
     struct batch batch = batch_of("ab");
     options.loader = NULL;
@@ -133,7 +133,7 @@ TEST(batches, a_hit_in_a_batch_is_refreshed_by_the_batch_loader)
     CHECK_VALUE(batch.results[0], HIT, "old");
     CHECK_VALUE(batch.results[1], HIT, "old");
     settle();
-    CHECK(strchr(batches, 'a') && strchr(batches, 'b'));
+    CHECK_TEXT(batches, "{ab}");
     CHECK_EQ(expiry_of(peek("a")), now() + options.default_ttl);
     CHECK_EQ(expiry_of(peek("b")), now() + options.default_ttl);
 }

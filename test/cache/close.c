@@ -135,12 +135,6 @@ static void slow_callback(oneflight_result *result, void *context)
     called_back = true;
 }
 
-static void *finish_first_load(void *unused)
-{
-    finish_load(&origin, 0);
-    return unused;
-}
-
 TEST(close, free_waits_for_a_finish_call_that_is_still_running)
 {
     const oneflight_request request = REQUEST("a");

@@ -14,16 +14,9 @@ struct need {
 static oneflight_status get_needed_key(oneflight_load *load, void *context)
 {
     struct need *need = context;
-    oneflight_request request = REQUEST(need->key);
-    oneflight_result result;
     arrived++;
     AWAIT(arrived >= need->company);
-    if (need->way == TIMED)
-        request.timeout = ONEFLIGHT_HOUR;
-    if (need->way == BATCHED)
-        CHECK_OK(oneflight_get_many(cache, &request, 1, &result));
-    else
-        result = get_with(request);
+    oneflight_result result = get_by(need->way, REQUEST(need->key));
     need->status = result.status;
     deadlocks += result.status == ONEFLIGHT_EDEADLK;
     oneflight_release(&result);

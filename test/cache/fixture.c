@@ -339,6 +339,12 @@ void finish_load(struct script *script, int call)
     oneflight_load_finish(script->loads[call], answer(script, call, script->loads[call]));
 }
 
+void *finish_first_load(void *unused)
+{
+    finish_load(&origin, 0);
+    return unused;
+}
+
 /* ---- Calls ---- */
 
 oneflight_request complete_request(oneflight_request request)
@@ -427,6 +433,18 @@ int64_t expiry_of(oneflight_result result)
     return expires_at;
 }
 
+oneflight_result get_by(enum way way, oneflight_request request)
+{
+    if (way == TIMED && request.timeout == FOREVER)
+        request.timeout = 1000 * ONEFLIGHT_HOUR;
+    if (way != BATCHED)
+        return get_with(request);
+    oneflight_result result = garbage();
+    oneflight_status status = oneflight_get_many(cache, &request, 1, &result);
+    CHECK(status == ONEFLIGHT_OK || status == result.status);
+    return result;
+}
+
 static void end_call(struct call *call, oneflight_result result)
 {
     static atomic_int ended;
@@ -445,12 +463,7 @@ static void call_back(oneflight_result *result, void *context)
 static void *make_call(void *argument)
 {
     struct call *call = argument;
-    oneflight_result result = garbage();
-    if (call->way == BATCHED)
-        oneflight_get_many(cache, &call->request, 1, &result);
-    else
-        result = get_with(call->request);
-    end_call(call, result);
+    end_call(call, get_by(call->way, call->request));
     return NULL;
 }
 
@@ -462,8 +475,6 @@ static uint64_t decided_gets(void)
 
 void start(struct call *call, enum way way, oneflight_request request)
 {
-    if (way == TIMED && request.timeout == FOREVER)
-        request.timeout = 1000 * ONEFLIGHT_HOUR;
     *call = (struct call){.way = way, .request = request};
     if (way == ASYNC) {
         oneflight_result result = garbage();

@@ -151,6 +151,8 @@ extern struct script origin;
 oneflight_status run_script(oneflight_load *load, void *context);
 /* Answers a pending script's call, counted from 0, as soon as that has been made. */
 void finish_load(struct script *script, int call);
+/* The same for origin's first call, to spawn. */
+void *finish_first_load(void *unused);
 
 /* ---- Calls, with strings for keys ---- */
 
@@ -182,6 +184,9 @@ enum way { PLAIN, TIMED, ASYNC, BATCHED, WAYS };
 /* Runs the statement once for each way, each time on a new cache. */
 #define FOR_EACH_WAY(way) for (enum way way = PLAIN; open_for_way(way); (way)++)
 bool open_for_way(enum way way);
+
+/* Waits on this thread, so ASYNC is the same as PLAIN. */
+oneflight_result get_by(enum way way, oneflight_request request);
 
 /* A get that goes on while the test does. */
 struct call {

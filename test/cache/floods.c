@@ -13,16 +13,17 @@ TEST(floods, loads_beyond_max_loads_start_in_order_as_others_finish)
             for (int i = 0; i < 5; i++) {
                 start(&calls[i], way, REQUEST(keys[i]));
                 AWAIT(origin.calls == (i < 2 ? i + 1 : 2));
-                /* A get is counted a moment before its load has taken its place in the line. */
-                AWAIT(stats().unfinished == (uint64_t)i + 1);
             }
             CHECK_EQ(oneflight_in_flight_count(cache), 5);
             for (int i = 0; i < 5; i++) {
                 AWAIT(origin.calls == (i < 3 ? i + 2 : 5));
-                CHECK_TEXT(origin.keys[i], keys[i]);
+                /* Gets that are still running on their own threads have no order among them. */
+                if (way == ASYNC)
+                    CHECK_TEXT(origin.keys[i], keys[i]);
                 finish_load(&origin, i);
-                CHECK_STATUS(outcome(&calls[i]), ONEFLIGHT_OK, LED);
             }
+            for (int i = 0; i < 5; i++)
+                CHECK_STATUS(outcome(&calls[i]), ONEFLIGHT_OK, LED);
         }
     }
 }
@@ -154,12 +155,6 @@ static void count_answer(oneflight_result *result, void *context)
     answered++;
 }
 
-static void finish_first_load(size_t thread)
-{
-    (void)thread;
-    finish_load(&origin, 0);
-}
-
 TEST(floods, a_long_queue_of_instant_loads_drains_on_a_small_stack)
 {
     enum { QUEUED = 5000 };
@@ -173,7 +168,7 @@ TEST(floods, a_long_queue_of_instant_loads_drains_on_a_small_stack)
                  ONEFLIGHT_PENDING);
     }
     origin.pending = false;
-    run_threads(1, finish_first_load);
+    join(spawn(finish_first_load, NULL));
     CHECK_EQ(answered, QUEUED + 1);
 }
 

@@ -98,15 +98,7 @@ static oneflight_status get_shorter_key(oneflight_load *load, void *way)
     const char *key = oneflight_load_key(load, NULL);
     if (!*key)
         return oneflight_load_set(load, "bottom", 6);
-    oneflight_request request = REQUEST(key + 1);
-    oneflight_result result;
-    if (*(enum way *)way == TIMED)
-        request.timeout = ONEFLIGHT_HOUR;
-    if (*(enum way *)way == BATCHED)
-        CHECK_OK(oneflight_get_many(cache, &request, 1, &result));
-    else
-        result = get_with(request);
-    CHECK_VALUE(result, LED, "bottom");
+    CHECK_VALUE(get_by(*(enum way *)way, REQUEST(key + 1)), LED, "bottom");
     return oneflight_load_set(load, "bottom", 6);
 }
 

@@ -151,12 +151,6 @@ TEST(queue, serves_several_caches)
     oneflight_queue_free(queue);
 }
 
-static void *finish_first_load(void *unused)
-{
-    finish_load(&origin, 0);
-    return unused;
-}
-
 TEST(queue, starts_the_load_of_its_leader_when_max_loads_has_room)
 {
     struct call first, second;
