@@ -374,7 +374,8 @@ static bool end_wait(const struct move *move)
         call.on == move->index ? ONEFLIGHT_SOURCE_LED : ONEFLIGHT_SOURCE_JOINED;
     switch (move->option) {
     case BY_LOAD:
-        return load->stage == ENDED && load->ended_at < call.deadline && !fired(move) &&
+        return load->stage == ENDED && load->ended_at < call.deadline &&
+               (!fired(move) || load->ended_at >= load->deadline) &&
                give(move, load->outcome, source);
     case BY_TIMEOUT:
         model->counters[CALLER_TIMEOUTS]++;
