@@ -17,7 +17,7 @@ target_compile_options(explored PRIVATE -fno-semantic-interposition
 target_link_options(explored PRIVATE LINKER:-z,now LINKER:-z,norelro)
 
 add_executable(explore EXCLUDE_FROM_ALL client.c fail.c fiber.c generate.c hash_set.c history.c image.c main.c
-    model.c oracle.c os.c play.c program.c scenarios.c scheduler.c search.c)
+    model.c model_moves.c oracle.c os.c play.c program.c scenarios.c scheduler.c search.c)
 oneflight_strict(explore)
 set_target_properties(explore PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(explore PRIVATE explored)

@@ -15,6 +15,8 @@ static struct client {
     const struct program *program;
     struct history *history;
     oneflight_cache *cache; /* NULL once freed */
+    oneflight_cancel *tokens[TOKENS + 1];
+    oneflight_queue *queue;
     bool narrate;
     size_t bytes, blocks;
     int inputs;
@@ -132,8 +134,9 @@ void client_release_kept(void)
     }
 }
 
-void note_rest(oneflight_cache *cache, int filler_entries)
+void note_rest(int filler_entries)
 {
+    oneflight_cache *cache = client.cache;
     oneflight_stats stats = ONEFLIGHT_STATS_INIT;
     oneflight_get_stats(cache, &stats);
     const uint64_t counters[COUNTERS] = {[HITS] = stats.hits,
@@ -191,6 +194,16 @@ static int64_t read_clock(void *context)
     return time_read();
 }
 
+/* Leaves nothing that the model would have to know of. */
+static void reenter(void)
+{
+    if (!client.program->settings.reenter)
+        return;
+    oneflight_set(client.cache, "filler", strlen("filler"), "", 0, ONEFLIGHT_FOREVER);
+    oneflight_invalidate(client.cache, "filler", strlen("filler"));
+    oneflight_maintain(client.cache);
+}
+
 static void *new_object(int index)
 {
     int *object = malloc(sizeof *object);
@@ -206,6 +219,7 @@ static void destroy_object(void *object)
     require(client.objects & bit(name_in(object)), "an object is destroyed twice");
     client.objects &= ~bit(name_in(object));
     free(object);
+    reenter();
 }
 
 static size_t weight(void)
@@ -227,6 +241,8 @@ static void listen(const void *key, size_t key_size, const void *data, size_t si
             "the listener gets a value under the wrong key");
     require(!(client.reported & bit(index)), "value #%d is reported twice", index);
     client.reported |= bit(index);
+    reenter();
+    require(name_in(data) == index, "a value changes while the listener has it");
 }
 
 static bool retain_input(void *input)
@@ -259,6 +275,11 @@ static oneflight_status produce(oneflight_load *load, int index)
     return status;
 }
 
+static bool let_go(const void *index)
+{
+    return !client.pending[name_in(index)];
+}
+
 static oneflight_status load_one(oneflight_load *load, void *context)
 {
     (void)context;
@@ -269,16 +290,14 @@ static oneflight_status load_one(oneflight_load *load, void *context)
             "a loader gets the wrong key");
     note(LOAD_STARTED, index);
     if (op->needs) {
-        oneflight_request request = client_request(index + 1);
-        oneflight_result result;
         note(CALLED, index + 1);
-        oneflight_get_with(client.cache, &request, &result);
-        note_result(index + 1, &result);
+        client_get(index + 1);
     }
-    if (!op->pending)
-        return produce(load, index);
-    client.pending[index] = load;
-    return ONEFLIGHT_PENDING;
+    if (op->pending || op->slow)
+        client.pending[index] = load;
+    if (op->slow)
+        schedule_wait((struct wait){.what = "a finish", .until = let_go, .argument = &index});
+    return op->pending && !op->slow ? ONEFLIGHT_PENDING : produce(load, index);
 }
 
 static void load_batch(oneflight_load *const *loads, size_t count, void *context)
@@ -305,10 +324,15 @@ static void intercept(oneflight_load *const *loads, size_t count, void *context)
     oneflight_load_proceed(loads, count);
 }
 
-void client_callback(oneflight_result *result, void *context)
+static void call_back(oneflight_result *result, void *context)
 {
     called_out("a callback");
-    note_result(name_in(context), result);
+    int index = name_in(context);
+    note_result(index, result);
+    if (client.program->ops[index].then) {
+        note(CALLED, index + 1);
+        client_get(index + 1);
+    }
     require(client.cache, "a callback is still running when oneflight_free returns");
 }
 
@@ -326,7 +350,8 @@ void client_finish(int index)
 {
     oneflight_load *load = client.pending[index];
     client.pending[index] = NULL;
-    oneflight_load_finish(load, produce(load, index));
+    if (!client.program->ops[index].slow)
+        oneflight_load_finish(load, produce(load, index));
 }
 
 oneflight_request client_request(int index)
@@ -343,13 +368,38 @@ oneflight_request client_request(int index)
     }
     request.ttl = duration(op->ttl);
     request.timeout = duration(op->timeout);
+    request.cancel = client.tokens[op->token];
+    request.queue = op->queued ? client.queue : NULL;
     request.tags = &tag_name;
     request.tag_count = op->tagged ? 1 : 0;
     return request;
 }
 
-oneflight_status client_set(oneflight_cache *cache, int index)
+void client_get(int index)
 {
+    enum verb verb = client.program->ops[index].verb;
+    oneflight_request request = client_request(index);
+    oneflight_result result;
+    if (verb == PEEK) {
+        oneflight_peek(client.cache, request.key, request.key_size, &result);
+    } else if (verb == GET) {
+        oneflight_get_with(client.cache, &request, &result);
+    } else if (oneflight_get_async(client.cache, &request, &result, call_back,
+                                   &client.names[index]) == ONEFLIGHT_PENDING) {
+        note(WENT_PENDING, index);
+        return;
+    }
+    note_result(index, &result);
+}
+
+size_t client_run_queue(void)
+{
+    return oneflight_queue_run(client.queue);
+}
+
+oneflight_status client_set(int index)
+{
+    oneflight_cache *cache = client.cache;
     oneflight_request request = client_request(index);
     if (weight() && !request.tag_count)
         return oneflight_set_object(cache, request.key, request.key_size, new_object(index),
@@ -404,8 +454,14 @@ oneflight_cache *client_begin(const struct program *program, struct history *his
     client = (struct client){.program = program, .history = history, .narrate = narrate};
     history->event_count = history->rest_count = history->time_count = 0;
     memset(history->records, 0, sizeof history->records);
-    for (int i = 0; i < program->op_count; i++)
+    for (int i = 0; i < program->op_count; i++) {
+        const struct op *op = &program->ops[i];
         client.names[i] = i;
+        if (op->token && !client.tokens[op->token])
+            client.tokens[op->token] = oneflight_cancel_new();
+        if (op->queued && !client.queue)
+            client.queue = oneflight_queue_new();
+    }
     choose_hashes(program->settings.collide);
     oneflight_options options = options_for(&program->settings);
     require(oneflight_new(&options, &client.cache) == ONEFLIGHT_OK, "scenario: %s",
@@ -413,11 +469,23 @@ oneflight_cache *client_begin(const struct program *program, struct history *his
     return client.cache;
 }
 
-void client_end(void)
+void client_free_cache(void)
 {
+    client_release_kept();
+    oneflight_free(client.cache);
     client.cache = NULL;
     require(!client.blocks && !client.bytes, "oneflight_free leaves memory behind");
     require(!client.objects, "an object is never destroyed");
     require(!client.inputs, "input_retain and input_release do not pair up");
     require(!threads_unjoined(), "oneflight_free leaves a thread behind");
+}
+
+void client_end(void)
+{
+    for (int i = 0; i < client.program->op_count; i++)
+        require(client.history->records[i].called == client.history->records[i].answered,
+                "#%d never gets its callback", i);
+    oneflight_queue_free(client.queue);
+    for (int i = 0; i <= TOKENS; i++)
+        oneflight_cancel_free(client.tokens[i]);
 }

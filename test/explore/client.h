@@ -13,7 +13,7 @@
 /* Starts a run, and returns its cache. `narrate` prints each event as it happens. */
 oneflight_cache *client_begin(const struct program *program, struct history *history, bool narrate);
 
-/* Call when oneflight_free has returned. */
+void client_free_cache(void);
 void client_end(void);
 
 void note(enum happening what, int subject);
@@ -21,12 +21,13 @@ void note(enum happening what, int subject);
 void note_status(int index, oneflight_status status);
 /* Notes the answer, and releases the result unless the operation is to keep it. */
 void note_result(int index, oneflight_result *result);
-void note_rest(oneflight_cache *cache, int filler_entries);
+void note_rest(int filler_entries);
 
 oneflight_request client_request(int index);
-oneflight_status client_set(oneflight_cache *cache, int index);
-/* Its context is the operation. */
-void client_callback(oneflight_result *result, void *context);
+/* A get, an async get or a peek. */
+void client_get(int index);
+oneflight_status client_set(int index);
+size_t client_run_queue(void);
 void client_release_kept(void);
 
 /* The operation whose load of the key is pending, or NOBODY. */

@@ -12,6 +12,7 @@ struct generator {
     FILE *out;
     uint64_t random;
     int ops;
+    bool nonblocking, gated, reenters;
     bool invalidating_tag; /* the model follows one such call at a time */
 };
 
@@ -44,7 +45,7 @@ static void add_settings(struct generator *generator)
     static const char *const switches[] = {"manual", "custom_clock", "listener", "batch"};
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++)
         maybe(generator, 2, switches[i]);
-    maybe(generator, 3, "nonblocking");
+    generator->nonblocking = maybe(generator, 3, "nonblocking");
     maybe(generator, 4, "collide");
     maybe(generator, 5, "intercept");
     maybe(generator, 20, "cache_nothing");
@@ -53,14 +54,16 @@ static void add_settings(struct generator *generator)
     maybe_value(generator, 2, "load_timeout", 6, 1);
     maybe_value(generator, 2, "cleanup_interval", 6, 1);
     maybe_value(generator, 3, "max_threads", 2, 1);
-    maybe_value(generator, 3, "max_entries", 2, 1);
+    generator->reenters =
+        !maybe_value(generator, 3, "max_entries", 2, 1) && maybe(generator, 3, "reenter");
     maybe_value(generator, 4, "max_waiters", 2, 1);
     maybe_value(generator, 2, "weight", 2, 150);
     maybe_value(generator, 3, "stale_if_error", 6, 1);
     maybe_value(generator, 3, "not_found_ttl", 4, 1);
     maybe_value(generator, 3, "error_ttl", 4, 1);
+    generator->gated = maybe_value(generator, 3, "max_loads", 2, 1);
     /* The model does not know that refreshes queue behind other loads. */
-    if (maybe_value(generator, 3, "max_loads", 2, 1) && maybe(generator, 2, "max_queued"))
+    if (generator->gated && maybe(generator, 2, "max_queued"))
         return;
     maybe(generator, 3, "refresh");
     maybe_value(generator, 3, "stale_while_revalidate", 6, 1);
@@ -99,7 +102,7 @@ static void add_rare_op(struct generator *generator)
         maybe(generator, 1, plain[choice]);
     } else if (choice < 7 && !generator->invalidating_tag) {
         generator->invalidating_tag = maybe(generator, 1, "invalidate_tag");
-    } else if (choice < 9) {
+    } else if (choice < 9 || generator->reenters) { /* a close or a limit would meet its fillers */
         fprintf(generator->out, " cancel token=%u", 1 + below(generator, TOKENS));
     } else if (!maybe(generator, 3, "close")) {
         fprintf(generator->out, " resize %u", below(generator, KEYS));
@@ -115,6 +118,10 @@ static void add_op(struct generator *generator)
     } else if (choice < 7) {
         add_get(generator, "async");
         maybe(generator, 4, "queued");
+        if (!generator->nonblocking)
+            maybe(generator, 3, "slow");
+        if (!generator->gated && maybe(generator, 4, below(generator, 2) ? "then=a" : "then=b"))
+            generator->ops++;
     } else if (choice < 8) {
         add_get(generator, "many");
         fputc(',', generator->out);

@@ -2,13 +2,20 @@
  * The contract of oneflight.h as a sequential machine. It shares no code with the library.
  *
  * A call takes effect in one or a few atomic moves, somewhere between the events that begin and end
- * it, and with any reading of the clock from that span. Where the contract leaves a choice, such as
+ * it. It goes by any reading of the clock since it was called; a hit, which looks first, may also
+ * go by a later one. Where the contract leaves a choice, such as
  * the victim of an eviction, there is a move for each.
  */
 #ifndef EXPLORE_MODEL_H
 #define EXPLORE_MODEL_H
 
 #include "history.h"
+
+enum call_stage { UNCALLED, DECIDING, WAITING, CLAIMING, REFRESHING, SWEEPING, SETTLED, OVER };
+enum load_stage { UNLED, FLYING, ENDED };
+enum tag { UNTAGGED, TAGGED, DOOMED /* an invalidate_tag that is under way has to remove it */ };
+enum refresh { WHEN_DUE, CLAIMED, BACKING_OFF /* for a time that the contract leaves open */ };
+enum { UNCACHED = -1, SEVERAL = KEYS, ALL_KEYS = (1 << KEYS) - 1 };
 
 /* No part of the state has padding, so that it can be hashed. */
 struct model_entry {
@@ -54,6 +61,22 @@ struct evidence {
 };
 
 void model_init(struct model *model, const struct program *program);
+
+void model_expect_store(struct model *model, int key);
+void model_resize(struct model *model, int max_entries);
+
+/* 0 if nothing is to be kept. */
+static inline int ttl_of(const struct settings *settings, const struct op *op)
+{
+    if (op->ttl < 0 || settings->cache_nothing)
+        return 0;
+    return op->ttl ? op->ttl : settings->ttl ? settings->ttl : NEVER;
+}
+
+static inline bool fired(const struct model *model, const struct op *op)
+{
+    return op->token && model->fired >> op->token & 1;
+}
 
 /* False if the event cannot happen in this state. */
 bool model_observe(struct model *model, const struct evidence *evidence, struct event event);

@@ -10,38 +10,10 @@ static struct stage {
     struct history *history;
     bool narrate;
     oneflight_cache *cache; /* NULL once it is being freed */
-    oneflight_cancel *tokens[TOKENS + 1];
-    oneflight_queue *queue;
     int fillers;
     int threads;
     bool no_more_loads; /* a `finish` is to give up waiting */
 } stage;
-
-static oneflight_request request_for(int index)
-{
-    const struct op *op = &stage.program->ops[index];
-    oneflight_request request = client_request(index);
-    request.cancel = stage.tokens[op->token];
-    request.queue = op->queued ? stage.queue : NULL;
-    return request;
-}
-
-static void get_one(int index)
-{
-    const struct op *op = &stage.program->ops[index];
-    oneflight_request request = request_for(index);
-    oneflight_result result;
-    if (op->verb == PEEK) {
-        oneflight_peek(stage.cache, request.key, request.key_size, &result);
-    } else if (op->verb == GET) {
-        oneflight_get_with(stage.cache, &request, &result);
-    } else if (oneflight_get_async(stage.cache, &request, &result, client_callback,
-                                   (void *)request.input) == ONEFLIGHT_PENDING) {
-        note(WENT_PENDING, index);
-        return;
-    }
-    note_result(index, &result);
-}
 
 static void get_many(int first)
 {
@@ -49,7 +21,7 @@ static void get_many(int first)
     oneflight_result results[MAX_OPS];
     int count = 0;
     do {
-        requests[count] = request_for(first + count);
+        requests[count] = client_request(first + count);
         note(CALLED, first + count);
         count++;
     } while (in_one_batch(stage.program, first + count - 1, first + count));
@@ -60,11 +32,8 @@ static void get_many(int first)
 
 static void free_cache(void)
 {
-    oneflight_cache *cache = stage.cache;
     stage.cache = NULL;
-    client_release_kept();
-    oneflight_free(cache);
-    client_end();
+    client_free_cache();
 }
 
 static oneflight_status change(int index)
@@ -72,7 +41,7 @@ static oneflight_status change(int index)
     const struct op *op = &stage.program->ops[index];
     switch (op->verb) {
     case SET:
-        return client_set(stage.cache, index);
+        return client_set(index);
     case INVALIDATE:
         return oneflight_invalidate(stage.cache, key_names[op->key], 1);
     case INVALIDATE_TAG:
@@ -82,7 +51,7 @@ static oneflight_status change(int index)
     case RESIZE:
         return oneflight_resize(stage.cache, (size_t)op->amount, 0);
     case CANCEL:
-        oneflight_cancel_trigger(stage.tokens[op->token]);
+        oneflight_cancel_trigger(client_request(index).cancel);
         return ONEFLIGHT_OK;
     case CLOSE:
         oneflight_close(stage.cache);
@@ -139,7 +108,7 @@ static void act_unmodelled(const struct op *op)
         oneflight_maintain(stage.cache);
         break;
     case RUN_QUEUE:
-        oneflight_queue_run(stage.queue);
+        client_run_queue();
         break;
     case WATCH:
         oneflight_get_stats(stage.cache, &stats);
@@ -167,7 +136,7 @@ static void act(int index)
     } else {
         note(CALLED, index);
         if (op->verb <= PEEK)
-            get_one(index);
+            client_get(index);
         else
             note_status(index, change(index));
     }
@@ -198,12 +167,12 @@ static void come_to_rest(void)
         if (stage.cache && stage.program->settings.manual)
             oneflight_maintain(stage.cache);
         schedule_await_rest();
-        while (oneflight_queue_run(stage.queue))
+        while (client_run_queue())
             schedule_await_rest();
     }
     stage.no_more_loads = false;
     if (stage.cache)
-        note_rest(stage.cache, stage.fillers);
+        note_rest(stage.fillers);
 }
 
 /* The exhaustive search varies the phases that have several threads, or else the last. */
@@ -241,25 +210,13 @@ static void *direct(void *unused)
 {
     const struct program *program = stage.program;
     stage.cache = client_begin(program, stage.history, stage.narrate);
-    for (int i = 0; i < program->op_count; i++) {
-        const struct op *op = &program->ops[i];
-        if (op->token && !stage.tokens[op->token])
-            stage.tokens[op->token] = oneflight_cancel_new();
-        if (op->queued && !stage.queue)
-            stage.queue = oneflight_queue_new();
-    }
     for (int phase = 0; phase < program->phase_count; phase++)
         play_phase(phase);
     finish_pending_loads();
     require(!stage.threads, "a call never returns: a deadlock or a lost wake-up");
     if (stage.cache)
         free_cache();
-    for (int i = 0; i < program->op_count; i++)
-        require(stage.history->records[i].called == stage.history->records[i].answered,
-                "#%d never gets its callback", i);
-    oneflight_queue_free(stage.queue);
-    for (int i = 0; i <= TOKENS; i++)
-        oneflight_cancel_free(stage.tokens[i]);
+    client_end();
     return unused;
 }
 

@@ -47,15 +47,17 @@ static const struct field setting_fields[] = {SETTING(manual),
                                               SETTING(intercept),
                                               SETTING(weight),
                                               SETTING(collide),
+                                              SETTING(reenter),
                                               {NULL, 0}};
 
 #define MODIFIER(name)                                                                             \
     {                                                                                              \
 #name, offsetof(struct op, name)                                                           \
     }
-static const struct field op_fields[] = {
-    MODIFIER(ttl),  MODIFIER(timeout), MODIFIER(token), MODIFIER(tagged),  MODIFIER(queued),
-    MODIFIER(keep), MODIFIER(missing), MODIFIER(fails), MODIFIER(pending), {NULL, 0}};
+static const struct field op_fields[] = {MODIFIER(ttl),     MODIFIER(timeout), MODIFIER(token),
+                                         MODIFIER(tagged),  MODIFIER(queued),  MODIFIER(keep),
+                                         MODIFIER(missing), MODIFIER(fails),   MODIFIER(pending),
+                                         MODIFIER(slow),    {NULL, 0}};
 
 const char *verb_name(enum verb verb)
 {
@@ -124,11 +126,14 @@ static void parse_op(struct program *program, char *text, int thread)
     if (verb <= INVALIDATE || verb == FINISH)
         op->key = key(next_word(&text));
     for (char *word; (word = next_word(&text));) {
-        if (strncmp(word, "needs=", strlen("needs=")) == 0) {
-            struct op *nested = add_op(program, GET, thread);
-            nested->key = key(word + strlen("needs="));
+        bool needs = strncmp(word, "needs=", strlen("needs=")) == 0;
+        if (needs || strncmp(word, "then=", strlen("then=")) == 0) {
+            struct op *nested = add_op(program, needs ? GET : ASYNC, thread);
+            nested->key = key(strchr(word, '=') + 1);
             nested->parent = (int)(op - program->ops);
-            op->needs = program->nests = true;
+            op->needs = needs;
+            op->then = !needs;
+            program->nests = true;
         } else if (word[0] <= '9') {
             op->amount = number(word);
         } else {

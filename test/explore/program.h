@@ -46,13 +46,15 @@ struct op {
     int key;
     int amount;
     int phase, thread;
-    int parent; /* the get whose loader makes this one, or NOBODY */
+    int parent; /* the get whose loader or callback makes this one, or NOBODY */
     int ttl, timeout;
     int token; /* from 1 */
     int tagged, queued, keep;
     /* What its loader does. */
-    int missing, fails, pending;
-    int needs; /* it makes the get that follows in `ops` */
+    int missing, fails;
+    int pending, slow; /* it returns PENDING, or blocks, until a `finish` */
+    int needs;         /* needs=KEY: it makes a blocking get, which follows in `ops` */
+    int then;          /* then=KEY: its callback makes an async get, likewise */
 };
 
 struct settings {
@@ -62,6 +64,7 @@ struct settings {
     int refresh; /* halfway through the TTL */
     int stale_while_revalidate, stale_if_error, not_found_ttl, error_ttl;
     int custom_clock, listener, batch, intercept;
+    int reenter; /* the listener and destructors call the cache */
     int weight;  /* in KiB; if not 0, values are objects */
     int collide; /* all keys have one hash */
 };

@@ -28,6 +28,7 @@ const struct scenario scenarios[] = {
     /* Async gets, tokens and timeouts */
     {"async-finish", "manual nonblocking: async a pending, async a | finish a"},
     {"async-pool", "manual: async a | get a"},
+    {"callback-gets", "manual nonblocking: async a pending then=a; finish a | invalidate a"},
     {"async-queue", "manual nonblocking: async a pending queued, run_queue, run_queue | finish a"},
     {"cancel-finish", "manual nonblocking: async a pending token; cancel token | finish a"},
     {"cancel-get", "manual nonblocking: get a pending token | cancel token"},
@@ -62,9 +63,11 @@ const struct scenario scenarios[] = {
                     "fails | get a fails, invalidate a"},
 
     /* Readers against reclamation */
-    {"hit-replace", "manual ttl=0: set a; get a, get a | set a, maintain"},
+    {"hit-replace", "manual ttl=0: set a; get a, peek a | set a, maintain"},
     {"hit-destroy", "manual weight=16 listener: set a; get a | invalidate a, set a"},
     {"hit-stalls-writer", "manual weight=300: set a; get a | set a"},
+    {"listener-reenters",
+     "weight=16 listener reenter cleanup_interval=1 ttl=1: set a; advance 1 | set a, maintain"},
     {"hit-clear", "manual ttl=0: set a; peek a | clear, maintain"},
     {"release-elsewhere", "manual weight=16: set a, get a keep; release | invalidate a, maintain"},
     {"pins-run-out", "manual weight=16: set a; get a keep, get a keep, get a keep, get a keep, get "
@@ -91,11 +94,12 @@ const struct scenario scenarios[] = {
     {"batch-pool", "manual batch: many a, many b | get b, invalidate a; peek a"},
     {"batch-timeout", "nonblocking max_waiters=1: async b pending; many a pending, many b "
                       "timeout=2 | advance 1; advance 2; async b"},
-    {"gate", "manual nonblocking max_loads=1: get a | get b"},
+    {"gate", "manual nonblocking max_loads=1: get a | async b"},
     {"gate-full", "manual max_loads=1 max_queued=1: get a | get b | get c"},
     {"gate-timeout", "manual nonblocking max_loads=1 load_timeout=5: async a pending, async b "
                      "queued; advance 5, maintain | finish a, run_queue"},
     {"pool-reuse", "manual max_threads=1: async a | async b"},
+    {"pool-full", "max_threads=1 load_timeout=5: async a slow; async b | advance 5; finish a"},
     {"pool-idles-out", "manual max_threads=1: async a; advance 30 | async b"},
     {"cycle", "manual: get a needs=b | get b needs=a"},
     {"nested-past-limits", "manual max_threads=1 max_loads=1: async a needs=b | async b"},
@@ -104,10 +108,12 @@ const struct scenario scenarios[] = {
 
     /* Closing */
     {"close-get", "manual weight=16: get a, set b | close, get a"},
+    {"close-pending", "manual: get a pending | close"},
     {"close-waiters", "manual nonblocking: async a pending; get a | finish a | close"},
     {"close-queued", "manual max_loads=1: async a, async b | close"},
     {"close-at-gate", "manual nonblocking max_loads=1: async a pending; async b | close"},
     {"free-finish", "manual nonblocking weight=16: async a pending; finish a | free"},
+    {"free-reenters", "weight=16 reenter: set a, async b then=a, free"},
     {"free-pool", "manual weight=16: async a, free"},
     {"free-timer",
      "nonblocking intercept load_timeout=5: async a pending; advance 5, free | finish a"},
