@@ -28,13 +28,14 @@ struct model_entry {
 };
 
 struct model_call {
-    int8_t stage;
-    int8_t on; /* the load that it waits for; the value that it refreshes; the keys left to clear */
+    uint8_t stage;
+    uint8_t
+        on; /* the load that it waits for; the value that it refreshes; the keys left to clear */
     int16_t deadline;
 };
 
 struct model_load {
-    int8_t stage, beaten, started, done, has_place, tag;
+    uint8_t stage, beaten, started, done, has_place, tag;
     int16_t deadline, joined_at, ended_at;
     struct answer outcome;
 };

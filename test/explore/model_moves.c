@@ -139,7 +139,7 @@ static void lead(const struct move *move, int tag)
     move->model->loads[move->index] =
         (struct model_load){.stage = FLYING,
                             .has_place = move->settings->max_queued > 0,
-                            .tag = (int8_t)tag,
+                            .tag = (uint8_t)tag,
                             .deadline = after(move->time, move->settings->load_timeout)};
 }
 
@@ -255,7 +255,7 @@ static bool miss(const struct move *move)
     int16_t deadline = after(move->time, move->op->timeout);
     if (move->op->timeout <= 0 || deadline >= model->loads[load].deadline)
         deadline = NEVER;
-    model->calls[move->index] = (struct model_call){WAITING, (int8_t)load, deadline};
+    model->calls[move->index] = (struct model_call){WAITING, (uint8_t)load, deadline};
     return true;
 }
 
@@ -270,7 +270,7 @@ static bool get(const struct move *move)
         model->counters[HITS]++;
         bool fits = give(move, answer, ONEFLIGHT_SOURCE_HIT);
         if (move->time >= entry->refresh_at)
-            model->calls[move->index] = (struct model_call){CLAIMING, (int8_t)answer.value, 0};
+            model->calls[move->index] = (struct model_call){CLAIMING, (uint8_t)answer.value, 0};
         return fits;
     }
     if (move->time < entry->failure.expires_at) {
@@ -408,7 +408,7 @@ static bool sweep_on(const struct move *move)
     }
     if (move->op->verb == CLEAR) {
         bool left = call->on >> move->option & 1;
-        call->on = (int8_t)(call->on & ~(1 << key));
+        call->on = (uint8_t)(call->on & ~(1 << key));
         erase(move, key);
         return left;
     }

@@ -31,7 +31,7 @@ typedef int chooser(const struct point *point);
 void scheduler_run(void *(*first)(void *), chooser *choose);
 
 /* Returns the thread's number. One that is not detached has to be joined. */
-int thread_start(void *(*run)(void *), void *argument, bool detached);
+int thread_start(void *(*function)(void *), void *argument, bool detached);
 void thread_join(int number);
 int thread_self(void);
 /* How many have started and are not yet joined, detached threads aside. */

@@ -27,7 +27,7 @@ struct progress {
 };
 
 /* Begins on a program. The searches that follow count no schedule twice. */
-void search_begin(struct progress *progress, const char *name, const char *text);
+void search_begin(struct progress *shared, const char *name, const char *text);
 
 /* Searches stop at this time, in seconds on CLOCK_MONOTONIC. */
 void search_until(double time);
