@@ -219,6 +219,15 @@ static void use_everything_but_one_load(void)
     use_everything();
 }
 
+static void fork_once_the_loader_thread_has_stopped(void)
+{
+    AWAIT(stopped);
+    CHECK_EQ(stats().unfinished, 0);
+    check_exit(fork_to(use_everything_but_one_load));
+    has_forked = true;
+    use_everything();
+}
+
 /* A server that warms its cache hears of the last load from a callback that has yet to return. */
 TEST(fork, while_a_loader_thread_is_in_the_callback_of_a_finished_load)
 {
@@ -229,11 +238,7 @@ TEST(fork, while_a_loader_thread_is_in_the_callback_of_a_finished_load)
     open_warm_cache();
     oneflight_get_async(cache, &request, &result, stop_in_callback, NULL);
     latch_open(&script.latch);
-    AWAIT(stopped);
-    CHECK_EQ(stats().unfinished, 0);
-    check_exit(fork_to(use_everything_but_one_load));
-    has_forked = true;
-    use_everything();
+    fork_once_the_loader_thread_has_stopped();
 }
 
 static void stop_in_release(void *input)
@@ -252,9 +257,5 @@ TEST(fork, while_a_loader_thread_releases_the_input_of_a_finished_load)
     open_warm_cache();
     CHECK_STATUS(get_with(request), ONEFLIGHT_ETIMEDOUT, LED);
     latch_open(&script.latch);
-    AWAIT(stopped);
-    CHECK_EQ(stats().unfinished, 0);
-    check_exit(fork_to(use_everything_but_one_load));
-    has_forked = true;
-    use_everything();
+    fork_once_the_loader_thread_has_stopped();
 }
