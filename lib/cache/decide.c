@@ -85,6 +85,8 @@ static bool look(const struct of_get *get, enum of_priority priority, struct of_
     oneflight_cache *cache = get->cache;
     struct of_store *store = &cache->store;
     struct of_shard *shard = of_store_shard(store, get->key.hash);
+    of_store_expect(store, get->key.hash);
+    of_prefetch_to_write(of_tower_registry(&cache->tower, get->key.hash));
     int64_t now = of_now(&store->clock);
     of_lock(&shard->lock);
     if (of_store_closed(store)) {

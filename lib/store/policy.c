@@ -12,6 +12,7 @@
  */
 #include "store/policy.h"
 
+#include "sys/compiler.h"
 #include "sys/hash.h"
 
 /* entry->policy: the queue, the credit of a main entry, and the tick of the last known use. */
@@ -264,6 +265,23 @@ void of_policy_destroy(struct of_policy *policy)
         continue;
 }
 
+static void expect_entry(struct of_link *link)
+{
+    if (link) {
+        of_prefetch_to_write(link);
+        of_prefetch_to_write(of_entry_key(entry_at(link)) + sizeof(uint64_t));
+    }
+}
+
+void of_policy_expect(const struct of_policy *policy, struct of_entry *entry)
+{
+    if (!policy->capacity)
+        return;
+    expect_entry(policy->oldest);
+    expect_entry(policy->halfway);
+    of_ghost_expect(&policy->ghost, ghost_hash(entry));
+}
+
 void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing)
 {
     /* While the cache fills nothing competes for room, so there is nothing to filter. */
@@ -318,6 +336,8 @@ struct of_entry *of_policy_evict(struct of_policy *policy, int64_t dead_by, uint
     of_ghost_settle(&policy->ghost, policy->allocator);
 
     struct of_entry *victim = choose_victim(policy, dead_by);
+    of_prefetch_to_write(victim->link.prev);
+    of_prefetch_to_write(victim->link.next);
     *hash = of_hash(policy->seed, of_entry_key(victim), victim->key_size);
     if (victim->expires_at > dead_by) /* more room would not have saved a dead one */
         remember(policy, victim);

@@ -34,6 +34,9 @@ void of_policy_init(struct of_policy *policy, const oneflight_allocator *allocat
 /* Frees the policy's own memory and leaves the entries alone. */
 void of_policy_destroy(struct of_policy *policy);
 
+/* Starts fetching what it will take to make room for the entry and add it. */
+void of_policy_expect(const struct of_policy *policy, struct of_entry *entry);
+
 /* `standing` is what of_policy_remove returned for the entry that this one replaces, else 0. */
 void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing);
 

@@ -197,7 +197,7 @@ static void evict_locked(struct of_store *store, struct of_ledger *ledger, int64
     victim->gone.stamp = hash;
     of_entries_push(&debris->victims, victim);
     debris->now = now;
-    __builtin_prefetch(of_store_shard(store, hash), 1);
+    of_store_expect(store, hash);
 }
 
 void of_store_settle(struct of_store *store, struct of_debris *debris)
@@ -258,7 +258,9 @@ static bool book(struct of_store *store, struct of_entry *entry, struct of_entry
 {
     struct of_ledger *ledger = &store->ledger;
     size_t charge = of_entry_charge(entry);
+    of_prefetch_to_write((char *)ledger + OF_CACHE_LINE);
     of_lock(&ledger->lock);
+    of_policy_expect(&ledger->policy, entry);
     if (!of_store_admits(store, charge)) {
         of_unlock(&ledger->lock);
         return false;

@@ -96,6 +96,14 @@ OF_INLINE struct of_entry *of_store_find(struct of_store *store, const struct of
     return of_table_find(&store->roots[of_shard_index(key->hash)], key);
 }
 
+/* Starts fetching the shard and the bucket for a change to the key with this hash. */
+static inline void of_store_expect(struct of_store *store, uint64_t hash)
+{
+    struct of_buckets buckets = of_table_buckets(&store->roots[of_shard_index(hash)]);
+    of_prefetch_to_write(of_store_shard(store, hash));
+    of_prefetch_to_write(&buckets.at[of_home_bucket(buckets, hash)]);
+}
+
 /* Whether an entry of this charge is within max_bytes on its own. */
 static inline bool of_store_admits(struct of_store *store, size_t charge)
 {

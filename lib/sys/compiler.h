@@ -10,6 +10,18 @@
 #define of_likely(condition) __builtin_expect(!!(condition), 1)
 #define of_unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* Starts fetching a cache line that is about to be written. Taking one from another core can cost
+ * as much as a whole miss otherwise does, and this lets several such waits overlap. On x86-64 the
+ * builtin would fetch it for reading only; processors without the instruction ignore it. */
+OF_INLINE void of_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* glibc keeps static TLS in reserve for libraries that are opened later, so a hit need not call
  * __tls_get_addr. */
 #ifdef __GLIBC__

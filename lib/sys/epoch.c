@@ -33,11 +33,20 @@ void of_epoch_abandon(struct of_epoch_reader *reader)
         ck_epoch_end(&reader->record, NULL);
 }
 
+static void full_fence(void)
+{
+#ifdef OF_THREAD_SANITIZER
+    ck_pr_fence_memory(); /* gcc refuses the standard one there */
+#else
+    atomic_thread_fence(memory_order_seq_cst); /* cheaper than ck's mfence */
+#endif
+}
+
 uint64_t of_epoch_ticket(void)
 {
     /* Orders the unlinking before the load below, and so before the start of the next period. Pairs
      * with the fences in of_epoch_enter and at the start of a period. */
-    ck_pr_fence_memory();
+    full_fence();
     return of_load(&periods_begun, relaxed) + 1;
 }
 
@@ -54,7 +63,7 @@ uint64_t of_epoch_poll(uint64_t ticket)
     for (int polls = 0; periods_ended < ticket && polls < MAX_POLLS; polls++) {
         if (periods_ended == of_load(&periods_begun, relaxed)) {
             of_store(&periods_begun, periods_ended + 1, relaxed);
-            ck_pr_fence_memory(); /* pairs with of_epoch_ticket; ck_epoch_call has none */
+            full_fence(); /* pairs with of_epoch_ticket; ck_epoch_call has none */
             ck_epoch_call(&collector, &deferred, end_period);
         }
         of_schedule_point(&of_epoch);

@@ -1,5 +1,5 @@
 /*
- * Grace periods, on ck_epoch; nothing else in the library touches Concurrency Kit.
+ * Grace periods, on ck_epoch; nothing else in the library synchronises through it.
  *
  * A reader finds things only inside a section. A writer unlinks a thing, takes a ticket, and frees
  * it once of_epoch_poll has reached that ticket: by then every section that could have found it

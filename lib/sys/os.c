@@ -1,23 +1,18 @@
 #include "sys/os.h"
 
+#include <ck_pr.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
+enum { LOCK_ATTEMPTS = 16, STALLS_BETWEEN_ATTEMPTS = 12 };
 enum { YIELDS_BEFORE_SLEEPING = 32, SLEEP_NANOSECONDS = 50000 };
 
 void of_mutex_init(struct of_mutex *mutex)
 {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-#ifdef __GLIBC__
-    /* Our critical sections are far shorter than a sleep in the kernel, so spin first. */
-    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
-#endif
-    pthread_mutex_init(&mutex->native, &attributes);
-    pthread_mutexattr_destroy(&attributes);
+    pthread_mutex_init(&mutex->native, NULL);
 }
 
 void of_mutex_destroy(struct of_mutex *mutex)
@@ -27,6 +22,14 @@ void of_mutex_destroy(struct of_mutex *mutex)
 
 OF_UNCHECKED_LOCKING void of_lock(struct of_mutex *mutex)
 {
+    /* Our critical sections are far shorter than a sleep in the kernel, so try for a few
+     * microseconds first. glibc's adaptive mutexes give up too soon where cores are far apart. */
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+        if (pthread_mutex_trylock(&mutex->native) == 0)
+            return;
+        for (int i = 0; i < STALLS_BETWEEN_ATTEMPTS; i++)
+            ck_pr_stall();
+    }
     pthread_mutex_lock(&mutex->native);
 }
 
