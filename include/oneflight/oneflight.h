@@ -309,6 +309,7 @@ typedef struct oneflight_options {
     /* For this long after expiry a get returns the old value as STALE and starts a refresh. */
     oneflight_duration stale_while_revalidate;
     /* A load that fails or times out within this long after expiry yields the old value as STALE.
+     * A caller whose own timeout comes first gets ETIMEDOUT, so keep load_timeout the shorter.
      */
     oneflight_duration stale_if_error;
     /* How long a missing row is remembered and answered as NOT_FOUND with source HIT. */

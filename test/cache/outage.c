@@ -198,3 +198,43 @@ TEST(outage, each_option_remembers_its_own_kind_of_outcome_only)
     CHECK_STATUS(get("a"), ONEFLIGHT_ENOMEM, LED);
     CHECK_EQ(stats().entries, 0);
 }
+
+/* A clock that can hold one reader back, with the time that it has just read. */
+static struct {
+    _Atomic int64_t time;
+    atomic_bool hold_next, holding;
+    struct latch latch;
+} lagging;
+
+static int64_t read_lagging(void *context)
+{
+    (void)context;
+    int64_t time = lagging.time;
+    if (atomic_exchange(&lagging.hold_next, false)) {
+        lagging.holding = true;
+        latch_wait(&lagging.latch);
+    }
+    return time;
+}
+
+TEST(outage, a_get_that_joins_while_a_refresh_is_failing_is_judged_by_its_own_time)
+{
+    options.clock = read_lagging;
+    options.refresh_ahead = 0.5;
+    options.nonblocking_loader = true;
+    origin = (struct script){.pending = true, .status = ONEFLIGHT_ELOAD};
+    open_cache();
+    set("a", "old", 10 * SECOND);
+    lagging.time = 9 * SECOND;
+    CHECK_VALUE(get("a"), HIT, "old");
+
+    lagging.hold_next = true;
+    pthread_t finisher = spawn(finish_first_load, NULL);
+    AWAIT(lagging.holding);
+    lagging.time = 10 * SECOND;
+    struct call late;
+    start(&late, ASYNC, REQUEST("a"));
+    latch_open(&lagging.latch);
+    join(finisher);
+    check_failure(outcome(&late), ONEFLIGHT_ELOAD, JOINED);
+}
