@@ -36,7 +36,7 @@
 #define ONEFLIGHT_API
 #endif
 
-/* Backs options.exception_guard in C++ programs. */
+/* The exception_guard of options and requests in C++ programs. */
 #if defined(__cplusplus) && defined(__cpp_exceptions)
 extern "C++" {
 #include <exception>
@@ -205,9 +205,10 @@ typedef void oneflight_finish_hook(oneflight_load *load, oneflight_status status
 
 /* Diverts the next finish of this load to `hook`, whether that comes as a loader's return value or
  * as oneflight_load_finish. The hook also runs, with ELOAD, if the load times out or the cache
- * closes before the loader could start. A load has room for one hook. */
-ONEFLIGHT_API void oneflight_load_on_finish(oneflight_load *load, oneflight_finish_hook *hook,
-                                            void *context);
+ * closes before the loader could start. Of several hooks the latest runs first. A load has room for
+ * four, and a fifth gives EBUSY. */
+ONEFLIGHT_API oneflight_status oneflight_load_on_finish(oneflight_load *load,
+                                                        oneflight_finish_hook *hook, void *context);
 
 /* Passes intercepted loads of one cache on to their real loaders; those meant for batch_loader go
  * to it together. From inside the interceptor call that received them, the loaders run right
@@ -279,7 +280,8 @@ typedef struct oneflight_options {
     /* Start no timer thread, because the program calls oneflight_maintain. */
     bool manual_maintenance;
     /* Default 256, at least 1. Loads wait in line for a thread, and one that times out there never
-     * runs. A load that a loader's own get needs starts at once, beyond the limit if necessary. */
+     * runs. A load that a loader gets from its own cache, on its own thread, starts at once, beyond
+     * the limit if necessary. */
     size_t max_loader_threads;
     /* Nanoseconds that never run backwards. NULL selects CLOCK_MONOTONIC. */
     int64_t (*clock)(void *context);
@@ -289,12 +291,13 @@ typedef struct oneflight_options {
 
     /* Limits on the cache as a whole, exact whenever no call is running; 0 is no limit. Only a
      * value that would break one causes eviction, and that value is always admitted. The exception
-     * is a value that alone exceeds max_bytes: its callers get it, and the cache stays as it is.
+     * is a value that alone exceeds max_bytes: its callers get it, and no other key is evicted.
      * An entry counts its key, its value or weight, ONEFLIGHT_ENTRY_OVERHEAD and its tags. */
     size_t max_entries;
     size_t max_bytes;
     /* Told once of each stored value that leaves before close: usually by the call that removed it,
-     * and by the next maintenance at the latest. */
+     * and by the next maintenance at the latest. While it runs on the timer thread, async gets
+     * cannot time out, so keep it short. */
     oneflight_listener *on_remove;
     void *listener_context;
 
@@ -320,10 +323,12 @@ typedef struct oneflight_options {
     oneflight_duration error_ttl;
     /* The most loads that may be started and unfinished. Others queue in order, refreshes last.
      * A queued load starts on a loader thread or, with nonblocking_loader, through its leader's
-     * request.queue, or without one on the thread that made room. A loader's own gets are exempt.
+     * request.queue, or without one on the thread that made room. The exemption of
+     * max_loader_threads applies.
      */
     size_t max_loads;
-    /* The most loads that may queue for max_loads. A get that would add one more gives EBUSY. */
+    /* The most loads that may queue for max_loads. A get that would add one more gives EBUSY.
+     * Queued refreshes do not count against gets, and no refresh joins a full queue. */
     size_t max_queued_loads;
     /* The most gets that may wait for one load besides its leader. One more gives EBUSY. */
     size_t max_waiters;
@@ -408,14 +413,18 @@ typedef struct oneflight_request {
      * carries those of the get that led its load, and keeps them through refreshes. */
     const char *const *tags;
     size_t tag_count;
-    /* Where oneflight_get_async delivers its callback. */
+    /* Where oneflight_get_async delivers its callback. With nonblocking_loader, a load that cannot
+     * start at once starts there too, so the thread that runs the queue should make no blocking
+     * get. */
     oneflight_queue *queue;
+    /* Stands in for options.exception_guard where that is NULL. The _INIT macro sets it. */
+    void (*exception_guard)(void (*run)(void *), void *argument);
 } oneflight_request;
 
 #define ONEFLIGHT_REQUEST_INIT                                                                     \
     {                                                                                              \
         sizeof(oneflight_request), NULL, 0, NULL, 0, NULL, NULL, NULL, NULL, 0, ONEFLIGHT_FOREVER, \
-            NULL, NULL, 0, NULL                                                                    \
+            NULL, NULL, 0, NULL, ONEFLIGHT_EXCEPTION_GUARD                                         \
     }
 
 /*
@@ -544,6 +553,9 @@ ONEFLIGHT_API size_t oneflight_in_flight_count(oneflight_cache *cache);
  * if no other thread is inside the library). It returns how long the program can wait before the
  * next call; an event loop calls it last thing before sleeping.
  *
+ * If a library thread is in the middle of such work, it waits for that thread, as long as it would
+ * have taken to run those listeners and destructors itself.
+ *
  * Blocking gets time out without it. But only this call makes them notice that a custom clock has
  * jumped, so a test moves its clock and then calls it.
  */
@@ -552,7 +564,7 @@ ONEFLIGHT_API oneflight_duration oneflight_maintain(oneflight_cache *cache);
 /* The figures are exact when every call in progress is merely waiting. */
 typedef struct oneflight_stats {
     size_t struct_size;
-    uint64_t hits, joins, leads; /* each get adds to one of these, as soon as that is decided */
+    uint64_t hits, joins, leads; /* a get that is not refused adds to one, as that is decided */
     uint64_t not_found, load_errors, load_timeouts; /* count loads, not their callers */
     uint64_t caller_timeouts, caller_cancels;
     uint64_t expirations;

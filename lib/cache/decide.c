@@ -123,7 +123,8 @@ static bool look(const struct of_get *get, enum of_priority priority, struct of_
 oneflight_load *of_decide(const struct of_get *get, struct of_waiter *waiter,
                           oneflight_result *result)
 {
-    enum of_priority priority = of_nested(&get->cache->tower) ? OF_URGENT : OF_AWAITED;
+    bool waits = get->manner != OF_ASYNC && get->request->timeout > 0;
+    enum of_priority priority = of_priority_here(&get->cache->tower, waits);
     while (!look(get, priority, waiter, result)) {
     }
     oneflight_load *flight = waiter->flight;

@@ -10,6 +10,7 @@ OF_NOINLINE static oneflight_status miss(const struct of_get *get, oneflight_res
     struct of_waiter waiter;
     waiter.flight = NULL;
     waiter.callback = NULL;
+    of_result_unwound(result);
     pthread_cleanup_push(of_waiter_abandon, &waiter);
     oneflight_load *led = of_decide(get, &waiter, result);
     if (led)
@@ -93,6 +94,7 @@ OF_NOINLINE static oneflight_status miss_async(const struct of_get *get, oneflig
     *waiter =
         (struct of_waiter){.callback = callback, .context = context, .queue = get->request->queue};
     struct unarmed unarmed = {store, waiter};
+    of_result_unwound(result);
     pthread_cleanup_push(discard_waiter, &unarmed);
     oneflight_load *led = of_decide(get, waiter, result);
     if (led)

@@ -2,7 +2,7 @@
  * the clock judges a waiter's timeout, the order of the waits does not affect their outcomes. */
 #include "cache/arguments.h"
 #include "cache/decide.h"
-#include "flight/ending.h"
+#include "flight/frame.h"
 #include "flight/start.h"
 
 struct member {
@@ -17,6 +17,7 @@ struct many {
     size_t count;
     struct member *members; /* NULL until the first miss */
     struct of_group refreshes;
+    struct of_postponed postponed;
 };
 
 static const oneflight_request *given_at(const oneflight_request *requests, size_t index)
@@ -79,27 +80,32 @@ static struct of_task *take_task(struct member *member)
     return task;
 }
 
-static void start_all(struct many *many)
+/* Starts what has been led so far. A loader that runs here may come back in through start_detached.
+ */
+static void start_all(struct many *many, enum of_departure departure)
 {
+    size_t count = many->members ? many->count : 0;
     struct of_group batch = {0};
-    for (size_t i = 0; i < many->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct member *member = &many->members[i];
         if (member->unstarted && !member->unstarted->loader)
             of_group_add(&batch, take_task(member));
     }
     if (batch.first)
-        of_flights_depart(batch.first, OF_FOR_CALLER);
-    for (size_t i = 0; i < many->count; i++)
+        of_flights_depart(batch.first, departure);
+    for (size_t i = 0; i < count; i++)
         if (many->members[i].unstarted)
-            of_flights_depart(take_task(&many->members[i]), OF_FOR_CALLER);
+            of_flights_depart(take_task(&many->members[i]), departure);
+
+    struct of_task *refreshes = many->refreshes.first;
+    many->refreshes.first = NULL;
+    if (refreshes)
+        of_flights_depart(refreshes, OF_DETACHED);
 }
 
-static void start_refreshes(struct many *many)
+static void start_detached(struct of_postponed *postponed)
 {
-    struct of_task *first = many->refreshes.first;
-    many->refreshes.first = NULL;
-    if (first)
-        of_flights_depart(first, OF_DETACHED);
+    start_all(OF_CONTAINER(postponed, struct many, postponed), OF_DETACHED);
 }
 
 static void wait_for_all(struct many *many)
@@ -116,13 +122,11 @@ static void wait_for_all(struct many *many)
 static void unwound(void *argument)
 {
     struct many *many = argument;
-    of_flights_refuse(many->refreshes.first);
+    of_postponed = many->postponed.outer;
+    start_all(many, OF_DETACHED);
     for (size_t i = 0; i < many->count; i++) {
-        if (many->members) {
-            if (many->members[i].unstarted)
-                of_flight_drop(many->members[i].unstarted, ONEFLIGHT_ELOAD);
+        if (many->members)
             of_waiter_abandon(&many->members[i].waiter);
-        }
         oneflight_release(&many->results[i]);
     }
     free_members(many);
@@ -142,15 +146,16 @@ oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_requ
         return fill_all(results, count, ONEFLIGHT_EINVAL);
     if (of_store_closed(&cache->store))
         return fill_all(results, count, ONEFLIGHT_ECLOSED);
-    fill_all(results, count, ONEFLIGHT_ECANCELED); /* what an unwinding leaves in them */
+    for (size_t i = 0; i < count; i++)
+        of_result_unwound(&results[i]);
 
-    struct many many = {cache, requests, results, count, NULL, {0}};
+    struct many many = {cache, requests, results, count, NULL, {0}, {start_detached, of_postponed}};
     pthread_cleanup_push(unwound, &many);
+    of_postponed = &many.postponed;
     for (size_t i = 0; i < count; i++)
         decide_one(&many, i);
-    if (many.members)
-        start_all(&many);
-    start_refreshes(&many);
+    start_all(&many, OF_FOR_CALLER);
+    of_postponed = many.postponed.outer;
     if (many.members)
         wait_for_all(&many);
     pthread_cleanup_pop(0);

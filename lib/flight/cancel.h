@@ -12,7 +12,17 @@ struct oneflight_cancel {
      * ECANCELED has seen what came before the trigger. */
     _Atomic bool triggered;
     struct of_link waiters;
+    /* The program's, a running trigger's and each watched waiter's. The program may free the token
+     * once it knows that its gets are settled, which can be before they have left it. */
+    _Atomic size_t references;
 };
+
+static inline void of_cancel_retain(oneflight_cancel *cancel)
+{
+    atomic_fetch_add_explicit(&cancel->references, 1, memory_order_relaxed);
+}
+
+void of_cancel_release(oneflight_cancel *cancel);
 
 static inline bool of_cancelled(oneflight_cancel *cancel)
 {

@@ -24,42 +24,47 @@ static void count_load_time(struct of_counters *counters, oneflight_duration tim
     of_count(counters, OF_LOAD_MICROSECONDS, (uint64_t)time / 1000);
 }
 
-/*
- * Ends the flight with `ending`, or with the timeout or close that overrules it. False if it had
- * already ended. What the loader produced is released here if the callers are not to have it.
- */
+/* Takes from the ending what the loader produced, since the callers are not to have it. */
+static void overrule(struct of_store *store, struct of_ending *ending, oneflight_status status)
+{
+    if (ending->outcome.value)
+        ending->unused = ending->outcome.value;
+    of_entry_release(&store->allocator, ending->outcome.negative);
+    ending->outcome = (struct of_outcome){.status = status};
+}
+
+/* Ends the flight with `ending`, or with the timeout or close that overrules it. False if it had
+ * already ended. */
 static bool decide(oneflight_load *flight, struct of_ending *ending, struct of_debris *debris)
 {
     struct of_store *store = flight->tower->store;
     struct of_shard *shard = of_store_shard(store, flight->key.hash);
-    struct of_outcome unused = ending->outcome;
     of_lock(&shard->lock);
-    bool ours = !atomic_load_explicit(&flight->ended, memory_order_relaxed);
-    if (ours) {
-        bool closed = of_store_closed(store);
-        /* A get may have joined since the time was read, and the end cannot precede that. */
-        ending->time = of_later(ending->time, flight->boarded_at);
-        if (ending->time >= flight->deadline)
-            *ending = (struct of_ending){
-                .outcome = {.status = ONEFLIGHT_ELOADTIMEOUT,
-                            .message = oneflight_strerror(ONEFLIGHT_ELOADTIMEOUT)},
-                .time = flight->deadline,
-                .ttl = flight->request_ttl,
-                .expire_by = ONEFLIGHT_FOREVER};
-        else if (closed)
-            ending->outcome = (struct of_outcome){.status = ONEFLIGHT_ECLOSED};
-        else
-            unused = (struct of_outcome){0};
-        ending->outcome.expires_at = ending->time;
-        count_outcome(&store->counters, ending->outcome.status);
-        if (!closed && !atomic_load_explicit(&flight->beaten, memory_order_relaxed))
-            of_record_locked(flight, shard, ending, debris);
-        of_flight_unlist_locked(flight, shard);
+    if (atomic_load_explicit(&flight->ended, memory_order_relaxed)) {
+        of_unlock(&shard->lock);
+        overrule(store, ending, ONEFLIGHT_ELOAD);
+        return false;
     }
+    bool closed = of_store_closed(store);
+    /* A get may have joined since the time was read, and the end cannot precede that. */
+    ending->time = of_later(ending->time, flight->boarded_at);
+    if (ending->time >= flight->deadline) {
+        overrule(store, ending, ONEFLIGHT_ELOADTIMEOUT);
+        ending->outcome.message = oneflight_strerror(ONEFLIGHT_ELOADTIMEOUT);
+        ending->time = flight->deadline;
+        ending->ttl = flight->request_ttl;
+        ending->expire_by = ONEFLIGHT_FOREVER;
+    } else if (closed) {
+        overrule(store, ending, ONEFLIGHT_ECLOSED);
+    }
+    ending->outcome.expires_at = ending->time;
+    count_outcome(&store->counters, ending->outcome.status);
+    if (!closed && !atomic_load_explicit(&flight->beaten, memory_order_relaxed))
+        of_record_locked(flight, shard, ending, debris);
+    of_flight_unlist_locked(flight, shard);
     of_unlock(&shard->lock);
     of_store_settle(store, debris); /* the limits hold again before any caller returns */
-    of_outcome_release(&store->allocator, &unused);
-    return ours;
+    return true;
 }
 
 /*
@@ -102,24 +107,20 @@ void of_flight_abort(oneflight_load *flight, int64_t now)
     of_store_tidy(flight->tower->store, &debris);
 }
 
-/* Moves what `status` needs of the loader's work out of the flight, and releases the rest. */
-static struct of_outcome take_outcome(oneflight_load *flight, oneflight_status status,
-                                      const char *message)
+/* Moves the loader's work out of the flight. */
+static void take_outcome(oneflight_load *flight, oneflight_status status, const char *message,
+                         struct of_ending *ending)
 {
-    struct of_outcome outcome = {.status = status};
-    struct of_outcome rest = {.value = flight->value, .negative = flight->failure};
-    flight->value = flight->failure = NULL;
-    if (status == ONEFLIGHT_OK) {
-        outcome.value = rest.value;
-        rest.value = NULL;
-    } else if (status != ONEFLIGHT_NOT_FOUND) {
-        outcome.error_code = flight->error_code;
-        outcome.message = rest.negative ? of_entry_data(rest.negative) : message;
-        outcome.negative = rest.negative;
-        rest.negative = NULL;
-    }
-    of_outcome_release(&flight->tower->store->allocator, &rest);
-    return outcome;
+    struct of_outcome *outcome = &ending->outcome;
+    outcome->status = status;
+    *(status == ONEFLIGHT_OK ? &outcome->value : &ending->unused) = flight->value;
+    flight->value = NULL;
+    if (status == ONEFLIGHT_OK || status == ONEFLIGHT_NOT_FOUND)
+        return;
+    outcome->error_code = flight->error_code;
+    outcome->message = flight->failure ? of_entry_data(flight->failure) : message;
+    outcome->negative = flight->failure;
+    flight->failure = NULL;
 }
 
 static void release_flight(void *flight)
@@ -134,14 +135,20 @@ static void finish(oneflight_load *flight, oneflight_status status, const char *
     struct of_ending ending = {.time = of_now(&store->clock),
                                .ttl = oneflight_load_ttl(flight),
                                .expire_by = flight->expire_by};
-    ending.outcome = take_outcome(flight, status, message);
+    take_outcome(flight, status, message, &ending);
     if (atomic_load_explicit(&flight->started, memory_order_relaxed))
         count_load_time(&store->counters, of_time_until(ending.time, flight->led_at));
 
     struct of_debris debris = {0};
     bool ours = decide(flight, &ending, &debris);
     of_gate_leave(flight);
+    /* A destructor may get keys, so it has to wait until this load holds up nothing. */
+    struct of_errand errand = {0};
+    if (ending.unused)
+        of_errand_begin(&store->limbo.errands, &errand);
     publish(flight, ours ? &ending : NULL, true);
+    of_entry_release(&store->allocator, ending.unused);
+    of_errand_end(&store->limbo.errands, &errand);
     pthread_cleanup_push(release_flight, flight);
     of_flights_let_through(tower, false);
     of_store_tidy(store, &debris);
@@ -168,18 +175,17 @@ static oneflight_status judge(const oneflight_load *flight, oneflight_status sta
 void of_flight_conclude(oneflight_load *flight, oneflight_status status, const char *message)
 {
     status = judge(flight, status, &message);
-    oneflight_finish_hook *hook = flight->hook;
-    if (!hook) {
+    if (!flight->hook_count) {
         finish(flight, status, message);
         return;
     }
     if (message && !flight->failure)
         oneflight_load_fail(flight, flight->error_code, message);
-    flight->hook = NULL;
+    struct of_hook hook = flight->hooks[--flight->hook_count];
     of_store(&flight->stage, OF_HOOKED, relaxed);
     of_flight_retain(flight); /* so that oneflight_free waits for the hook to return */
     struct of_callout callout = of_callout_begin();
-    hook(flight, status, flight->hook_context);
+    hook.run(flight, status, hook.context);
     of_callout_end(callout);
     of_flight_release(flight);
 }

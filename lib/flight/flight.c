@@ -42,6 +42,8 @@ static oneflight_load *allocate(struct of_tower *tower, const struct of_key *key
         .boarded_at = now,
         .deadline = of_time_add(now, options->load_timeout),
         .refreshing = plan->refreshed ? plan->refreshed->expires_at : 0,
+        .guard = options->exception_guard ? options->exception_guard : request->exception_guard,
+        .generation = tower->generation,
         .is_refresh = plan->refreshed != NULL,
         .node = {.hash = key->hash},
         .references = 1,
@@ -166,6 +168,7 @@ void of_flight_release(oneflight_load *flight)
         return;
     struct of_tower *tower = flight->tower;
     struct of_registry *registry = of_tower_registry(tower, flight->key.hash);
+    bool counted = flight->generation == tower->generation;
     if (flight->input_release) {
         struct of_callout callout = of_callout_begin();
         flight->input_release(flight->input);
@@ -179,5 +182,6 @@ void of_flight_release(oneflight_load *flight)
     of_cond_destroy(&flight->changed);
     of_mutex_destroy(&flight->lock);
     deallocate(flight);
-    of_registry_forget(registry);
+    if (counted)
+        of_registry_forget(registry);
 }

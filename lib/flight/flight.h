@@ -21,6 +21,13 @@ enum of_stage { OF_QUEUED, OF_INTERCEPTED, OF_PASSED_ON, OF_LOADING, OF_HOOKED, 
 /* Its place at the gate. */
 enum of_slot { OF_NO_SLOT, OF_SLOT_RESERVED, OF_SLOT_HELD };
 
+enum { OF_HOOKS = 4 };
+
+struct of_hook {
+    oneflight_finish_hook *run;
+    void *context;
+};
+
 struct oneflight_load {
     /* Fixed from the lead on. */
     struct of_tower *tower;
@@ -34,6 +41,8 @@ struct oneflight_load {
     int64_t refreshing; /* for a refresh: when the old value expires */
     struct of_tagset *tags;
     oneflight_queue *queue; /* where it starts, if not at once */
+    void (*guard)(void (*run)(void *), void *argument);
+    unsigned generation;
     bool is_refresh;
 
     /* Written under the shard's lock. The atomics are relaxed: to other readers they are hints. */
@@ -55,8 +64,8 @@ struct oneflight_load {
     bool out_of_memory;
     oneflight_duration ttl;
     int64_t expire_by;
-    oneflight_finish_hook *hook;
-    void *hook_context;
+    unsigned hook_count;
+    struct of_hook hooks[OF_HOOKS];
 
     struct of_waiter *blocked_on; /* guarded by the tower's cycle_lock */
 

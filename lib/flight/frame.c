@@ -3,6 +3,7 @@
 #include "flight/waiter.h"
 
 OF_THREAD_LOCAL struct of_frame *of_frames;
+OF_THREAD_LOCAL struct of_postponed *of_postponed;
 
 static bool still_has(const struct of_frame *frame, size_t index)
 {

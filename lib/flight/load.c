@@ -127,10 +127,13 @@ bool oneflight_load_beaten(const oneflight_load *load)
     return load && of_load(&load->beaten, relaxed);
 }
 
-void oneflight_load_on_finish(oneflight_load *load, oneflight_finish_hook *hook, void *context)
+oneflight_status oneflight_load_on_finish(oneflight_load *load, oneflight_finish_hook *hook,
+                                          void *context)
 {
-    if (load) {
-        load->hook = hook;
-        load->hook_context = context;
-    }
+    if (!load || !hook)
+        return ONEFLIGHT_EINVAL;
+    if (load->hook_count == OF_HOOKS)
+        return ONEFLIGHT_EBUSY;
+    load->hooks[load->hook_count++] = (struct of_hook){hook, context};
+    return ONEFLIGHT_OK;
 }

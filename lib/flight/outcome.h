@@ -47,4 +47,10 @@ oneflight_status of_result_fill(oneflight_result *result, const struct of_outcom
 oneflight_status of_result_bare(oneflight_result *result, oneflight_status status,
                                 oneflight_source source);
 
+/* What a get leaves in its result if it is unwound, so that a cleanup handler can release that. */
+static inline void of_result_unwound(oneflight_result *result)
+{
+    of_result_bare(result, ONEFLIGHT_ECANCELED, ONEFLIGHT_SOURCE_NONE);
+}
+
 #endif

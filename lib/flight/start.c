@@ -50,6 +50,7 @@ static void call_program(void *argument)
     frame->outer = of_frames;
     of_frames = frame;
     call->callout = of_callout_begin();
+    frame->callout_depth = of_callout_depth();
     pthread_cleanup_push(unwound, call);
     status = ONEFLIGHT_PENDING;
     if (options->interceptor && frame->stage == OF_INTERCEPTED)
@@ -121,8 +122,8 @@ static void run(struct of_task *first, bool for_caller)
 
     pthread_cleanup_push(release_loads, &call);
     choose_starters(&call, !for_caller || passed_on);
-    if (call.frame.count && !for_caller && options->exception_guard)
-        options->exception_guard(call_program, &call);
+    if (call.frame.count && !for_caller && call.frame.loads[0]->guard)
+        call.frame.loads[0]->guard(call_program, &call);
     else if (call.frame.count)
         call_program(&call);
     pthread_cleanup_pop(0);
@@ -156,20 +157,28 @@ static void dispatch(struct of_task *first)
 
 static OF_THREAD_LOCAL struct of_tower *letting_through;
 
-static void stop_letting_through(void *outer)
+struct letting {
+    struct of_tower *tower, *outer;
+};
+
+static void let_the_rest_through(void *argument)
 {
-    letting_through = outer;
+    const struct letting *letting = argument;
+    for (struct of_task *first; (first = of_gate_next(letting->tower));)
+        dispatch(first);
+    letting_through = letting->outer;
 }
 
 void of_flights_let_through(struct of_tower *tower, bool now)
 {
     if (!tower->options->max_loads || (letting_through == tower && !now))
         return;
-    pthread_cleanup_push(stop_letting_through, letting_through);
+    struct letting letting = {tower, letting_through};
     letting_through = tower;
-    for (struct of_task *first; (first = of_gate_next(tower));)
-        dispatch(first);
-    pthread_cleanup_pop(1);
+    /* If a loader unwinds this thread, nobody else knows that the loads behind it can start. */
+    pthread_cleanup_push(let_the_rest_through, &letting);
+    let_the_rest_through(&letting);
+    pthread_cleanup_pop(0);
 }
 
 bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request)
@@ -185,8 +194,8 @@ bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request)
             of_flight_drop(flight, ONEFLIGHT_ENOMEM);
             return false;
         }
+        flight->input_release = request->input_release;
     }
-    flight->input_release = request->input_release;
     return true;
 }
 

@@ -27,6 +27,7 @@ void of_tower_after_fork(struct of_tower *tower)
 {
     of_ticker_init(&tower->ticker, tower->ticker.clock, tower->ticker.tick);
     of_pool_init(&tower->pool, tower->pool.max_threads, tower->pool.refuse);
+    tower->generation++;
     for (size_t i = 0; i < OF_SHARDS; i++)
         atomic_init(&tower->registries[i].allocated, 0);
 }

@@ -26,6 +26,7 @@ struct of_gate {
 struct of_tower {
     struct of_store *store;
     const oneflight_options *options;
+    unsigned generation; /* forks so far; `allocated` counts no flight from before the last */
     struct of_ticker ticker;
     struct of_registry registries[OF_SHARDS];
     struct of_gate gate;

@@ -58,6 +58,7 @@ static void unwatch(struct of_waiter *waiter)
         of_lock(&waiter->cancel->lock);
         of_unlink(&waiter->cancel_link);
         of_unlock(&waiter->cancel->lock);
+        of_cancel_release(waiter->cancel);
     }
     if (waiter->timed) {
         of_lock(&tower->timers_lock);
@@ -163,16 +164,9 @@ void of_waiters_settle_locked(oneflight_load *flight, struct of_outcome *outcome
         *outcome = (struct of_outcome){0};
 }
 
-void of_waiter_interrupt(struct of_waiter *waiter, oneflight_status status, struct of_link *due)
+static void interrupt(struct of_waiter *waiter, oneflight_status status, struct of_link *due)
 {
     oneflight_load *flight = waiter->flight;
-    if (status == ONEFLIGHT_ECANCELED) { /* unless a deadline has passed unnoticed */
-        int64_t now = of_now(&flight->tower->store->clock);
-        if (now >= waiter->deadline)
-            status = ONEFLIGHT_ETIMEDOUT;
-        else if (now >= flight->deadline)
-            status = ONEFLIGHT_ELOADTIMEOUT;
-    }
     of_lock(&flight->lock);
     bool wake = !is_settled(waiter) && !waiter->callback && flight->has_sleepers;
     if (!is_settled(waiter))
@@ -182,12 +176,22 @@ void of_waiter_interrupt(struct of_waiter *waiter, oneflight_status status, stru
         of_cond_broadcast(&flight->changed);
 }
 
+bool of_waiter_cancel(struct of_waiter *waiter, struct of_link *due)
+{
+    int64_t now = of_now(&waiter->flight->tower->store->clock);
+    if (now >= waiter->deadline)
+        interrupt(waiter, ONEFLIGHT_ETIMEDOUT, due);
+    else if (now < waiter->flight->deadline)
+        interrupt(waiter, ONEFLIGHT_ECANCELED, due);
+    else
+        return false;
+    return true;
+}
+
 /* For a waiter's own thread, before it is armed. */
 static void give_up(struct of_waiter *waiter, oneflight_status status)
 {
-    struct of_link none;
-    of_list_init(&none);
-    of_waiter_interrupt(waiter, status, &none);
+    interrupt(waiter, status, NULL);
 }
 
 void of_waiter_abandon(void *argument)
@@ -214,11 +218,13 @@ void of_waiter_watch(struct of_waiter *waiter, bool attended)
     if (cancel) {
         of_lock(&cancel->lock);
         waiter->watched = !of_cancelled(cancel);
-        if (waiter->watched)
+        if (waiter->watched) {
+            of_cancel_retain(cancel);
             of_list_append(&cancel->waiters, &waiter->cancel_link);
+        }
         of_unlock(&cancel->lock);
-        if (!waiter->watched)
-            give_up(waiter, ONEFLIGHT_ECANCELED);
+        if (!waiter->watched && !of_waiter_cancel(waiter, NULL))
+            of_flight_abort(waiter->flight, waiter->flight->deadline);
     }
     /* A sleeping thread keeps real time by itself, but cannot see a custom clock jump. */
     if (waiter->deadline != ONEFLIGHT_FOREVER && (!attended || tower->store->clock.read)) {
@@ -237,8 +243,7 @@ void of_waiters_time_out(struct of_tower *tower, int64_t now)
     of_lock(&tower->timers_lock);
     for (struct of_heap_node *timer; (timer = tower->timers.first) && timer->time <= now;) {
         of_heap_remove(&tower->timers, timer);
-        of_waiter_interrupt(OF_CONTAINER(timer, struct of_waiter, timer), ONEFLIGHT_ETIMEDOUT,
-                            &due);
+        interrupt(OF_CONTAINER(timer, struct of_waiter, timer), ONEFLIGHT_ETIMEDOUT, &due);
     }
     of_unlock(&tower->timers_lock);
     of_waiters_call_back(&due);
@@ -308,7 +313,10 @@ OF_NOINLINE static void block(struct of_waiter *waiter)
 {
     struct of_tower *tower = waiter->flight->tower;
     struct sleep sleep = {.waiter = waiter};
-    of_flights_let_through(tower, true); /* an outer call that would do so is about to be held up */
+    /* The outer calls that would see to these are about to be held up. */
+    for (struct of_postponed *postponed = of_postponed; postponed; postponed = postponed->outer)
+        postponed->start(postponed);
+    of_flights_let_through(tower, true);
     if (of_nested(tower)) {
         sleep.blocking_loads = of_frames_block(tower, waiter);
         if (!sleep.blocking_loads)

@@ -53,9 +53,13 @@ oneflight_status of_waiter_arm(struct of_waiter *waiter, oneflight_result *resul
 /* Completes a waiter whose get is being unwound. It has the type of a cleanup handler. */
 void of_waiter_abandon(void *argument);
 
-/* Both settle waiters, and add those whose callback this thread is to run to `due`. The second
- * passes the outcome's references on, and clears it, if any waiter takes it. */
-void of_waiter_interrupt(struct of_waiter *waiter, oneflight_status status, struct of_link *due);
+/* These two settle waiters, and add the armed ones whose callback this thread is to run to `due`.
+ */
+
+/* False, with nothing done, if the flight is overdue: the caller then has to abort that. */
+bool of_waiter_cancel(struct of_waiter *waiter, struct of_link *due);
+
+/* If any waiter takes the outcome, its references are passed on and it is cleared. */
 void of_waiters_settle_locked(oneflight_load *flight, struct of_outcome *outcome, int64_t time,
                               struct of_link *due) OF_REQUIRES(flight->lock);
 

@@ -40,7 +40,7 @@ uint64_t of_errands_mark(struct of_errands *errands)
 bool of_errands_wait(struct of_errands *errands, uint64_t mark)
 {
     uint64_t last = of_load(&errands->begun, relaxed);
-    if (last == mark || of_in_callout())
+    if (last == mark || of_callout_depth())
         return false;
     of_lock(&of_process_lock);
     while (!of_list_empty(&errands->running) &&

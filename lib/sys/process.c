@@ -102,7 +102,7 @@ void of_callout_end(struct of_callout callout)
     of_cancellation_restore(callout.cancellation);
 }
 
-bool of_in_callout(void)
+unsigned of_callout_depth(void)
 {
-    return callouts > 0;
+    return callouts;
 }

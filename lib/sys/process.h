@@ -46,7 +46,7 @@ struct of_callout {
 struct of_callout of_callout_begin(void);
 void of_callout_end(struct of_callout callout);
 
-/* Whether this thread is somewhere inside such a call. */
-bool of_in_callout(void);
+/* How many such calls this thread is inside. */
+unsigned of_callout_depth(void);
 
 #endif

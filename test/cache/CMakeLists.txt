@@ -11,7 +11,7 @@ endfunction()
 
 add_cache_suite(cache_core
     arguments.c async.c close.c coalescing.c deadlock.c expiry.c input.c key_join.c keys.c loaders.c
-    objects.c pool.c results.c stats.c timeouts.c tokens.c writes.c)
+    objects.c pool.c reentrancy.c results.c stats.c timeouts.c tokens.c writes.c)
 add_cache_suite(cache_bounds limits.c listener.c memory.c)
 set_tests_properties(cache_bounds PROPERTIES LABELS slow)
 add_cache_suite(cache_shield batches.c floods.c metrics.c outage.c refresh.c tags.c wrapping.c)

@@ -215,7 +215,7 @@ TEST(arguments, a_missing_pointer_is_refused_or_ignored)
     CHECK_EQ(oneflight_load_ttl(NULL), ONEFLIGHT_NO_CACHE);
     oneflight_load_beaten(NULL);
     oneflight_load_expire_by(NULL, 0);
-    oneflight_load_on_finish(NULL, NULL, NULL);
+    CHECK_EQ(oneflight_load_on_finish(NULL, NULL, NULL), ONEFLIGHT_EINVAL);
     oneflight_load_proceed(NULL, 1);
     oneflight_load_proceed((oneflight_load *const[]){NULL}, 1);
     oneflight_load_fail(NULL, 1, "message");
@@ -298,7 +298,7 @@ TEST(arguments, newer_structs_are_accepted_while_their_unknown_bytes_are_zero)
 /* Tail padding would be uninitialised bytes where a later release puts a field. */
 #define ENDS_WITH(type, field) (sizeof(type) == offsetof(type, field) + sizeof(void *))
 _Static_assert(ENDS_WITH(oneflight_options, exception_guard), "no tail padding");
-_Static_assert(ENDS_WITH(oneflight_request, queue), "no tail padding");
+_Static_assert(ENDS_WITH(oneflight_request, exception_guard), "no tail padding");
 _Static_assert(sizeof(void *) != 8 || sizeof(oneflight_result) == 80, "a result's size is frozen");
 
 TEST(arguments, every_status_has_its_own_text)

@@ -185,3 +185,10 @@ Test(exceptions, the_guard_lets_a_loader_thread_exit)
     cr_assert(get(request_for("a", exit_thread, ONEFLIGHT_HOUR)) == ONEFLIGHT_ELOAD);
     check_recovery_and_free();
 }
+
+Test(exceptions, a_cache_made_without_options_stops_them_too)
+{
+    cr_assert(oneflight_new(nullptr, &cache) == ONEFLIGHT_OK);
+    cr_assert(get(request_for("a", throw_at_once, ONEFLIGHT_HOUR)) == ONEFLIGHT_ELOAD);
+    check_recovery_and_free();
+}

@@ -241,6 +241,11 @@ TEST(fork, while_a_loader_thread_is_in_the_callback_of_a_finished_load)
     fork_once_the_loader_thread_has_stopped();
 }
 
+static bool retain_nothing(void *input)
+{
+    return input != NULL;
+}
+
 static void stop_in_release(void *input)
 {
     (void)input;
@@ -251,11 +256,41 @@ TEST(fork, while_a_loader_thread_releases_the_input_of_a_finished_load)
 {
     struct script script = {.held = true};
     oneflight_request request =
-        REQUEST("a", BY(&script), .input = "in", .input_size = 2, .input_release = stop_in_release);
+        REQUEST("a", BY(&script), .input = "in", .input_size = 2, .input_retain = retain_nothing,
+                .input_release = stop_in_release);
     request.timeout = 0;
     forking_thread = pthread_self();
     open_warm_cache();
     CHECK_STATUS(get_with(request), ONEFLIGHT_ETIMEDOUT, LED);
     latch_open(&script.latch);
     fork_once_the_loader_thread_has_stopped();
+}
+
+static pid_t forked;
+
+static void fork_in_callback(oneflight_result *result, void *context)
+{
+    (void)context;
+    CHECK_VALUE(*result, LED, "v1");
+    forked = fork();
+}
+
+TEST(fork, from_the_callback_of_a_finished_load)
+{
+    oneflight_queue *queue = oneflight_queue_new();
+    const oneflight_request request = REQUEST("a", .queue = queue);
+    oneflight_result result;
+    options.nonblocking_loader = origin.pending = true;
+    open_cache();
+    CHECK_EQ(oneflight_get_async(cache, &request, &result, fork_in_callback, NULL),
+             ONEFLIGHT_PENDING);
+    finish_load(&origin, 0);
+    CHECK_EQ(oneflight_queue_run(queue), 1);
+    oneflight_queue_free(queue);
+    if (forked == 0) {
+        alarm(60);
+        free_cache();
+        _exit(0);
+    }
+    check_exit(forked);
 }

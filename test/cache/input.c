@@ -149,3 +149,10 @@ TEST(input, hooks_may_use_the_cache)
     CHECK_CACHED("retained", "in");
     CHECK_CACHED("released", "in");
 }
+
+TEST(input, is_not_released_where_nothing_retained_it)
+{
+    open_cache();
+    CHECK_VALUE(get_with(REQUEST("a", .input = "in", .input_size = 2, .input_release = free)), LED,
+                "v1");
+}

@@ -238,3 +238,19 @@ TEST(outage, a_get_that_joins_while_a_refresh_is_failing_is_judged_by_its_own_ti
     join(finisher);
     check_failure(outcome(&late), ONEFLIGHT_ELOAD, JOINED);
 }
+
+TEST(outage, a_token_that_fires_after_an_unnoticed_load_timeout_does_not_cost_the_stale_value)
+{
+    oneflight_cancel *token = oneflight_cancel_new();
+    struct call call;
+    options.stale_if_error = ONEFLIGHT_HOUR;
+    options.nonblocking_loader = origin.pending = true;
+    open_cache();
+    set_just_expired();
+    start(&call, ASYNC, REQUEST("a", .cancel = token));
+    jump(options.load_timeout);
+    oneflight_cancel_trigger(token);
+    CHECK_VALUE(outcome(&call), STALE, "old");
+    finish_load(&origin, 0);
+    oneflight_cancel_free(token);
+}

@@ -185,3 +185,19 @@ TEST(tokens, a_trigger_that_races_the_load_leaves_one_outcome)
         CHECK_EQ(stats().caller_cancels, cancelled);
     }
 }
+
+TEST(tokens, may_be_freed_after_the_trigger_while_the_callback_is_still_queued)
+{
+    oneflight_cancel *token = oneflight_cancel_new();
+    oneflight_queue *queue = oneflight_queue_new();
+    struct call call;
+    origin.pending = true;
+    open_cache();
+    start(&call, ASYNC, REQUEST("a", .cancel = token, .queue = queue));
+    oneflight_cancel_trigger(token);
+    oneflight_cancel_free(token);
+    CHECK_EQ(oneflight_queue_run(queue), 1);
+    CHECK_STATUS(outcome(&call), ONEFLIGHT_ECANCELED, LED);
+    finish_load(&origin, 0);
+    oneflight_queue_free(queue);
+}

@@ -322,3 +322,27 @@ TEST(wrapping, a_load_that_became_overdue_in_the_interceptor_never_reaches_its_l
     CHECK_STATUS(get("a"), ONEFLIGHT_ELOADTIMEOUT, LED);
     CHECK_EQ(origin.calls, 0);
 }
+
+static oneflight_status hook_until_full(oneflight_load *load, void *script)
+{
+    for (int i = 0; i < 3; i++)
+        CHECK_OK(oneflight_load_on_finish(load, add_suffix, NULL));
+    CHECK_EQ(oneflight_load_on_finish(load, add_suffix, NULL), ONEFLIGHT_EBUSY);
+    return run_script(load, script);
+}
+
+TEST(wrapping, a_loaders_hooks_run_before_the_interceptors_and_do_not_displace_it)
+{
+    struct hook outer = {0};
+    struct call call;
+    options.loader = hook_until_full;
+    options.nonblocking_loader = true;
+    open_parking();
+    start(&call, ASYNC, REQUEST("a"));
+    CHECK_OK(oneflight_load_on_finish(parked[0], note_finish, &outer));
+    oneflight_load_proceed(parked, 1);
+    CHECK_EQ(outer.calls, 1);
+    CHECK_TEXT(oneflight_load_value(parked[0], NULL), "v1+hook+hook+hook");
+    oneflight_load_finish(parked[0], outer.status);
+    CHECK_STATUS(outcome(&call), ONEFLIGHT_OK, LED);
+}

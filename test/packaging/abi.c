@@ -88,7 +88,7 @@ FIELD(oneflight_options, interceptor, 200, 8);
 FIELD(oneflight_options, interceptor_context, 208, 8);
 FIELD(oneflight_options, exception_guard, 216, 8);
 
-GROWS(oneflight_request, 120);
+GROWS(oneflight_request, 128);
 FIELD(oneflight_request, struct_size, 0, 8);
 FIELD(oneflight_request, key, 8, 8);
 FIELD(oneflight_request, key_size, 16, 8);
@@ -104,6 +104,7 @@ FIELD(oneflight_request, cancel, 88, 8);
 FIELD(oneflight_request, tags, 96, 8);
 FIELD(oneflight_request, tag_count, 104, 8);
 FIELD(oneflight_request, queue, 112, 8);
+FIELD(oneflight_request, exception_guard, 120, 8);
 
 FIXED(oneflight_key_part, 16);
 FIELD(oneflight_key_part, data, 0, 8);
