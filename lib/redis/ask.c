@@ -1,7 +1,7 @@
 /* Asking Redis for a key, and acting on its answer. */
 #include "job.h"
 
-enum { MAX_BAD_RECORDS = 3 };
+enum { MAX_BAD_RECORDS = 3, MAX_LEASES_AWAITED = 4 };
 
 /* The first element of the script's answer to `ask`. */
 enum answer { VALUE = 1, OUTCOME = 2, GRANTED = 3, TAKEN = 4 };
@@ -61,9 +61,16 @@ static bool take_record_locked(struct ofr_job *job, redisReply *reply, enum answ
     return true;
 }
 
+/* A key that is invalidated faster than it loads is never published. Each invalidation then adds a
+ * waiter in every process and lets only one of them load, so the others have to stop waiting. */
 static void wait_locked(struct ofr_job *job, struct ofr_bytes holder, long long left_ms)
 {
-    job->tier->stats.waits += job->awaited.text[0] == '\0';
+    job->tier->stats.waits += job->leases_awaited == 0;
+    job->leases_awaited += memcmp(job->awaited.text, holder.data, OFR_TOKEN_SIZE) != 0;
+    if (job->leases_awaited > MAX_LEASES_AWAITED) {
+        ofr_make_ready_locked(job);
+        return;
+    }
     memcpy(job->awaited.text, holder.data, OFR_TOKEN_SIZE);
     job->phase = WAITING;
     job->due = ofr_now() + ofr_min(ofr_from_ms((uint64_t)left_ms + 1), OFR_POLL_INTERVAL);

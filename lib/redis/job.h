@@ -37,7 +37,7 @@ struct ofr_job {
     struct ofr_token awaited;
     int64_t asked_at; /* on the cache's clock */
     uint64_t tag_invalidations;
-    int bad_records;
+    int bad_records, leases_awaited;
 
     bool offline; /* its loader starts without a connection */
     bool leased;

@@ -99,6 +99,31 @@ Test(invalidation, does_not_make_the_waiters_load_in_turn)
     cr_assert_eq(queries(), 2);
 }
 
+/* The key is written faster than it can be read, and the waiter loses each race for the lease. */
+Test(invalidation, a_waiter_does_not_starve_while_lease_after_lease_is_revoked)
+{
+    oneflight_redis *a = join(), *b = join();
+    begin_holding(a, NULL, hold());
+    struct get *waiter = begin_waiting(b, NULL);
+    redisReply *fields = server_reply(&redis, "HKEYS {t}:l:key");
+    const char *field = "";
+    for (size_t i = 0; i < fields->elements; i++)
+        if (fields->element[i]->str[0] == 'w')
+            field = fields->element[i]->str;
+    for (int successor = 1; successor <= 4; successor++) {
+        cr_assert_eq(stats_of(b).fallbacks, 0);
+        char token[33];
+        snprintf(token, sizeof token, "%032d", successor);
+        server_run(&redis, "HSET {t}:l:key token %s", token);
+        server_run(&redis, "HDEL {t}:l:key %s", field);
+        server_run(&redis, "PUBLISH {t}:0:%b %s", field + 1, (size_t)32, field + 33);
+        EVENTUALLY(waiter->done || server_run(&redis, "HEXISTS {t}:l:key %s", field));
+    }
+    freeReplyObject(fields);
+    EXPECT_ANSWER(waiter, "v1");
+    cr_assert_eq(stats_of(b).fallbacks, 1);
+}
+
 Test(invalidation, a_load_beaten_by_a_local_write_is_not_published)
 {
     oneflight_redis *a = join();
