@@ -215,14 +215,17 @@ static void start_loaders(struct ofr_task *task)
     free(loads);
 }
 
-void ofr_post_ready_locked(oneflight_redis *tier)
+static void post_batch_locked(oneflight_redis *tier, struct ofr_job *first)
 {
-    struct ofr_job *first = STAILQ_FIRST(&tier->ready_jobs);
-    if (!first || tier->batch_goes_on)
-        return;
     STAILQ_INIT(&tier->ready_jobs);
     first->task.run = start_loaders;
     ofr_couriers_post_locked(&tier->couriers, &first->task);
+}
+
+void ofr_post_ready_locked(oneflight_redis *tier)
+{
+    if (!STAILQ_EMPTY(&tier->ready_jobs) && !tier->batch_goes_on)
+        post_batch_locked(tier, STAILQ_FIRST(&tier->ready_jobs));
 }
 
 void ofr_make_ready_locked(struct ofr_job *job)
@@ -234,5 +237,9 @@ void ofr_make_ready_locked(struct ofr_job *job)
         tier->stats.leases++;
     else
         tier->stats.fallbacks++;
+    /* A batch loader is promised the keys of one oneflight_get_many. */
+    struct ofr_job *first = STAILQ_FIRST(&tier->ready_jobs);
+    if (first && first->batch != job->batch)
+        post_batch_locked(tier, first);
     STAILQ_INSERT_TAIL(&tier->ready_jobs, job, ready);
 }

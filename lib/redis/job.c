@@ -19,6 +19,7 @@ static struct ofr_job *new_job_locked(oneflight_redis *tier, oneflight_load *loa
     job->token = ofr_token_new();
     job->tier = tier;
     job->load = load;
+    job->batch = tier->batches;
     job->key.data = oneflight_load_key(load, &job->key.size);
     job->phase = WAITING;
     job->due = job->expires_at = ONEFLIGHT_FOREVER;
@@ -96,6 +97,7 @@ void ofr_intercept(oneflight_load *const *loads, size_t count, void *context)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_mutex_lock(&tier->mutex);
     if (!tier->closing && ofr_start_locked(tier) && tier->state != OFR_OFFLINE) {
+        tier->batches++;
         struct ofr_job *job, *previous = NULL;
         for (; taken < count && (job = new_job_locked(tier, loads[taken])); taken++)
             if (tier->state == OFR_ONLINE)

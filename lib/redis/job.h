@@ -32,7 +32,8 @@ struct ofr_job {
     enum ofr_phase phase;
     int64_t due; /* to ask again, or to renew */
 
-    bool batch_goes_on; /* the next answer is for a load that was intercepted with this one */
+    uint64_t batch;     /* the same for loads that were intercepted together */
+    bool batch_goes_on; /* the next answer is for one of those */
     bool woken;         /* while ASKING, since the two connections can overtake each other */
     struct ofr_token awaited;
     int64_t asked_at; /* on the cache's clock */
@@ -72,7 +73,7 @@ void ofr_ask_in_batch_locked(struct ofr_job *job, struct ofr_job **previous);
 
 /* hold.c */
 
-/* The job's loader starts after the next ofr_post_ready_locked. */
+/* The job's loader starts after the next ofr_post_ready_locked, at the latest. */
 void ofr_make_ready_locked(struct ofr_job *job);
 void ofr_post_ready_locked(oneflight_redis *tier);
 

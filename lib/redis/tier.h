@@ -57,6 +57,7 @@ struct oneflight_redis {
     void *jobs_by_token;               /* a tsearch tree */
     STAILQ_HEAD(, ofr_job) ready_jobs; /* about to go to their loaders together */
     bool batch_goes_on;                /* more of them may be in the next answer */
+    uint64_t batches;                  /* calls of the interceptor */
 
     struct ofr_task drop; /* empties the cache */
     bool drop_posted;

@@ -71,6 +71,36 @@ Test(outage, losing_only_the_subscription_empties_the_cache)
     cr_assert_eq(queries(), 1, "the shared value is still good");
 }
 
+static void *get_as_batch(void *tier)
+{
+    static atomic_int batches;
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    request.key = batches++ ? "one" : "two";
+    request.key_size = 3;
+    oneflight_result result;
+    oneflight_get_many(oneflight_redis_cache(tier), &request, 1, &result);
+    oneflight_release(&result);
+    return NULL;
+}
+
+/* A batch loader may count on the size of its batches, or on what their keys have in common. */
+Test(outage, batches_that_were_waiting_are_not_merged)
+{
+    oneflight_redis *a = join(), *b = join();
+    oneflight_latch *latch = oneflight_fake_db_hold(db, NULL, 0, 2);
+    begin(a, "one");
+    begin(a, "two");
+    cr_assert(oneflight_latch_wait(latch, 2, PATIENCE));
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, get_as_batch, b), 0);
+    EVENTUALLY(stats_of(b).waits == 2);
+    server_kill(&redis);
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+    cr_assert_eq(oneflight_fake_db_batches(db), 2);
+}
+
 Test(outage, an_idle_tier_notices_a_silent_server)
 {
     shared.timeout = 500 * MS;
