@@ -146,7 +146,8 @@ void ofr_tend_jobs_locked(oneflight_redis *tier, int64_t now)
     ofr_post_ready_locked(tier);
 }
 
-/* A lease cannot outlive its connection: the cache is emptied, which beats its load. */
+/* A lease cannot outlive its connection: the cache is emptied, which beats its load, and in Redis
+ * the next to ask finds that its holder is no longer subscribed. */
 void ofr_reroute_jobs_locked(oneflight_redis *tier)
 {
     struct ofr_job *job, *previous = NULL;

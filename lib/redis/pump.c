@@ -72,6 +72,7 @@ static void go_offline_locked(struct pump *pump)
 static void dial_locked(struct pump *pump)
 {
     oneflight_redis *tier = pump->tier;
+    tier->id = ofr_token_new(); /* so that the leases of the last connection show as abandoned */
     struct ofr_dial dial = {.address = &tier->address,
                             .timeout = tier->options.timeout,
                             .inbox = tier->id.text,
@@ -207,7 +208,6 @@ bool ofr_start_locked(oneflight_redis *tier)
 {
     if (tier->state != OFR_DORMANT)
         return true;
-    tier->id = ofr_token_new();
     tier->commands = (struct ofr_link){.problem = tier->stats.last_error};
     tier->messages = (struct ofr_link){
         .problem = tier->stats.last_error, .on_message = on_message, .context = tier};

@@ -77,6 +77,13 @@ local function lease_valid(now, tags)
   return valid(now, found[1], tonumber(found[2]), (found[3] or '') .. tags)
 end
 
+-- Whether the holder has lost its connection, and with it the means to publish or release. The
+-- count is believed only if it shows the asker, for a proxy may keep subscriptions to itself.
+local function gone(holder_inbox, inbox)
+  local counts = redis.pcall('PUBSUB', 'NUMSUB', channels .. holder_inbox, channels .. inbox)
+  return counts[2] == 0 and counts[4] ~= 0
+end
+
 local operations = {}
 
 -- Fails on a server that this client cannot work with: a replica, the wrong node, too few rights.
@@ -88,8 +95,8 @@ function operations.hello()
 end
 
 -- `awaited` is the lease that the asker last found taken, and `outcome` is named after it. A value
--- in the last `share` millionths of its life does not satisfy the asker. `damaged` is the checksum of a record
--- that the asker has rejected.
+-- in the last `share` millionths of its life does not satisfy the asker. `damaged` is the checksum
+-- of a record that the asker has rejected.
 function operations.ask(token, inbox, lease_ms, tags, awaited, share, damaged)
   local now = current()
   if awaited ~= '' then
@@ -116,14 +123,16 @@ function operations.ask(token, inbox, lease_ms, tags, awaited, share, damaged)
 
   local left = redis.call('PTTL', lease)
   if left ~= -2 then
-    local holder = fields(lease, 'token')[1]
-    if holder and #holder == #token and left >= 0 and lease_valid(now, tags) then
+    local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
+    if holder and #holder == #token and left >= 0 and lease_valid(now, tags)
+        and not (holder_inbox and gone(holder_inbox, inbox)) then
       redis.call('HSET', lease, 'w' .. inbox .. token, '')
       return {TAKEN, holder, left, foreign}
     end
     revoke()
   end
-  redis.call('HSET', lease, 'token', token, 'epoch', now.epoch, 'stamp', now.clock, 'tags', tags)
+  redis.call('HSET', lease, 'token', token, 'inbox', inbox,
+    'epoch', now.epoch, 'stamp', now.clock, 'tags', tags)
   redis.call('PEXPIRE', lease, lease_ms)
   return {GRANTED, now.epoch, now.clock, foreign}
 end

@@ -48,7 +48,7 @@ struct oneflight_redis {
     pthread_t pump;
     int bell; /* an eventfd that wakes the pump */
     bool asleep;
-    struct ofr_token id;
+    struct ofr_token id; /* of the present connection; only the pump changes it */
     struct ofr_script script;
     struct ofr_link commands, messages;
 

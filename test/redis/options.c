@@ -123,7 +123,7 @@ Test(options, a_url_carries_user_password_and_database)
     server_run(&redis,
                "ACL SETUSER app on >%s ~{t}:* &{t}:* +ping +select +info +subscribe "
                "+script|load +evalsha +publish +get +set +del +unlink +pttl +pexpire "
-               "+hget +hmget +hset +hdel +hkeys +hincrby",
+               "+hget +hmget +hset +hdel +hkeys +hincrby +pubsub|numsub",
                "s3cret@/ :%");
     USE_URL("redis://app:s3cret%%40%%2F%%20:%%25@127.0.0.1:%d/3", redis.port);
     oneflight_redis *a = join();

@@ -71,6 +71,28 @@ Test(outage, losing_only_the_subscription_empties_the_cache)
     cr_assert_eq(queries(), 1, "the shared value is still good");
 }
 
+Test(outage, a_lease_does_not_outlive_its_connection)
+{
+    oneflight_redis *a = join();
+    begin_holding(a, NULL, hold());
+    server_run(&redis, "CLIENT KILL TYPE pubsub");
+    EVENTUALLY(stats_of(a).disconnects == 1 && stats_of(a).connected);
+    put("key", "v2");
+    EXPECT_ANSWER(begin(a, "key"), "v2");
+    cr_assert_eq(stats_of(a).leases, 2);
+}
+
+Test(outage, a_lease_stands_where_subscribers_cannot_be_counted)
+{
+    server_run(&redis, "ACL SETUSER default -pubsub");
+    oneflight_latch *latch = hold();
+    begin_holding(join(), NULL, latch);
+    struct get *waiter = begin_waiting(join(), NULL);
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(waiter, "v1");
+    cr_assert_eq(queries(), 1);
+}
+
 static void *get_as_batch(void *tier)
 {
     static atomic_int batches;

@@ -57,7 +57,7 @@ static void stop(struct client *client, int expected_status)
 
 static void await_waiters(long long count)
 {
-    enum { OTHER_FIELDS = 4 };
+    enum { OTHER_FIELDS = 5 };
     EVENTUALLY(server_run(&redis, "HLEN {t}:l:key") == OTHER_FIELDS + count);
 }
 
@@ -99,9 +99,9 @@ static void take_over_from(struct client *holder, int signal)
     stop(&waiter, 0);
 }
 
-Test(processes, a_killed_holder_is_replaced_when_its_lease_ends)
+Test(processes, a_killed_holder_is_replaced_before_its_lease_ends)
 {
-    struct client holder = start("4", "300");
+    struct client holder = start("4", "3600000");
     take_over_from(&holder, SIGKILL);
     stop(&holder, SIGKILL);
     cr_assert_eq(server_run(&redis, "EXISTS {t}:l:key"), 0);
