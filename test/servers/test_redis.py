@@ -1,6 +1,7 @@
 """Two threaded servers that share one PostgreSQL and one Redis."""
 
 import json
+import subprocess
 
 from base import Case, run_tests
 from harness import Postgres, Redis, wait_until
@@ -44,6 +45,17 @@ class Fleet(Case):
         self.assertEqual(before.last_reply().text, "old")
         self.assertEqual(self.one.ask("/rows/held/a").text, "new")
         wait_until("the other has heard", lambda: self.two.ask("/rows/held/a").text == "new")
+
+    def test_a_silent_servers_lease_would_end_before_the_loads_that_wait_for_it(self):
+        server = self.serve("--load-timeout=12000")
+        lease_left = "return redis.call('PTTL', redis.call('KEYS', '{rows}:l:*')[1])"
+        with self.db.holding():
+            client = server.send("/rows/t/a")
+            self.db.wait_blocked(1)
+            left = subprocess.check_output(
+                ["redis-cli", "-s", self.redis.socket, "EVAL", lease_left, "0"])
+        self.assertLessEqual(int(left), 4000)
+        self.assertEqual(client.last_reply().pair, (200, "A"))
 
     def test_without_redis_reads_go_on_and_a_write_says_what_happened(self):
         self.one.ask("/rows/t/a")

@@ -99,7 +99,17 @@ static void load_rows(oneflight_load *const *loads, size_t count, void *context)
     free(fetches);
 }
 
-/* ---- One cache, or one for a fleet: these three functions are all that Redis changes ---- */
+/* ---- One cache, or one for a fleet: this section is all that Redis changes ---- */
+
+#ifdef WITH_REDIS
+static oneflight_duration clamp(oneflight_duration value, oneflight_duration least,
+                                oneflight_duration most)
+{
+    if (value < least)
+        return least;
+    return value < most ? value : most;
+}
+#endif
 
 static bool open_cache(struct rows *rows, const oneflight_options *options, const char *redis)
 {
@@ -107,9 +117,10 @@ static bool open_cache(struct rows *rows, const oneflight_options *options, cons
 #ifdef WITH_REDIS
         oneflight_redis_options shared = ONEFLIGHT_REDIS_OPTIONS_INIT;
         shared.url = redis;
-        shared.timeout = options->load_timeout / 4 + ONEFLIGHT_MILLISECOND; /* time to go without */
-        if (shared.timeout > ONEFLIGHT_SECOND)
-            shared.timeout = ONEFLIGHT_SECOND;
+        shared.prefix = "rows";
+        /* A load must have time left after waiting for a silent Redis or a silent server. */
+        shared.timeout = clamp(options->load_timeout / 4, ONEFLIGHT_MILLISECOND, shared.timeout);
+        shared.lease = clamp(options->load_timeout / 3, 100 * ONEFLIGHT_MILLISECOND, shared.lease);
         if (oneflight_redis_new(&shared, options, &rows->tier) == ONEFLIGHT_OK)
             rows->cache = oneflight_redis_cache(rows->tier);
         else
