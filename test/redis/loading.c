@@ -176,13 +176,13 @@ Test(loading, an_object_is_refused_with_or_without_redis)
 
 Test(loading, a_lease_is_renewed_for_as_long_as_the_load_runs)
 {
-    shared.lease = 900 * MS;
+    shared.lease = 3 * ONEFLIGHT_SECOND;
     oneflight_redis *a = join(), *b = join();
     oneflight_latch *latch = hold();
     begin_holding(a, NULL, latch);
     long long first_expiry = server_run(&redis, "PEXPIRETIME {t}:l:key");
     struct get *waiter = begin_waiting(b, NULL);
-    EVENTUALLY(server_run(&redis, "PEXPIRETIME {t}:l:key") > first_expiry + 900);
+    EVENTUALLY(server_run(&redis, "PEXPIRETIME {t}:l:key") > first_expiry + 1500); /* twice */
     oneflight_latch_open(latch);
     EXPECT_ANSWER(waiter, "v1");
     cr_assert_eq(queries(), 1);
@@ -361,6 +361,30 @@ Test(loading, a_batch_larger_than_a_sockets_buffer_stays_whole)
     }
     cr_assert_eq(oneflight_fake_db_batches(db), 1);
     cr_assert_eq(server_run(&redis, "DBSIZE"), 1);
+}
+
+/* Gets the key without its first byte. "" gets itself. */
+static oneflight_status load_nested(oneflight_load *load, void *tier)
+{
+    const char *key = oneflight_load_key(load, NULL), *inner = key + (*key != '\0');
+    oneflight_result result;
+    oneflight_status status = oneflight_get(oneflight_redis_cache(*(oneflight_redis **)tier), inner,
+                                            strlen(inner), &result);
+    const char *text = status == ONEFLIGHT_OK ? result.data : oneflight_strerror(status);
+    status = oneflight_load_set(load, text, strlen(text));
+    oneflight_release(&result);
+    return status;
+}
+
+Test(loading, a_loaders_own_gets_pass_the_limits_and_a_cycle_is_refused)
+{
+    static oneflight_redis *a;
+    options.loader = load_nested;
+    options.loader_context = &a;
+    options.max_loads = options.max_loader_threads = 1;
+    a = join();
+    EXPECT_ANSWER(begin(a, "key"), oneflight_strerror(ONEFLIGHT_EDEADLK));
+    cr_assert_eq(stats_of(a).leases, 4);
 }
 
 static _Thread_local bool on_loop;
