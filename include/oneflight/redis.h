@@ -32,7 +32,7 @@ typedef struct oneflight_redis_options {
     /* For connecting and for each command. Default 1 s; from 1 ms to 1 h. */
     oneflight_duration timeout;
     /* How long the fleet waits for a loading process that has gone silent. A live one renews its
-     * lease until its load_timeout. Default 5 s; from 100 ms to 1 h. */
+     * lease. Keep it well below load_timeout. Default 5 s; from 100 ms to 1 h. */
     oneflight_duration lease;
     /* The longest that an outcome loaded without a connection is cached, for no invalidation can
      * reach it. Default 1 s; 0 caches nothing. */
@@ -73,7 +73,8 @@ ONEFLIGHT_API void oneflight_redis_free(oneflight_redis *tier);
 ONEFLIGHT_API oneflight_cache *oneflight_redis_cache(oneflight_redis *tier);
 
 /*
- * Invalidate for the whole fleet. They block for one round trip, or at worst for `timeout`.
+ * Invalidate for the whole fleet. They block for one round trip, or for `timeout` if Redis is
+ * silent.
  *
  * After OK the shared value is gone, no load that was running can share its outcome, this process
  * has dropped its copy, and a message is on its way to the others.
