@@ -223,12 +223,17 @@ static bool too_busy(const struct move *move, int load)
     const struct settings *settings = move->settings;
     int places = 0;
     int joiners = 0;
+    bool closing = false;
     for (int i = 0; i < move->program->op_count; i++) {
         const struct model_call *call = &move->model->calls[i];
+        closing |= call->stage == DECIDING && move->program->ops[i].verb == CLOSE;
         places += move->model->loads[i].has_place;
         joiners += call->stage == WAITING && call->on == load && i != load &&
                    move->program->ops[i].timeout > 0;
     }
+    /* A get that slips in ahead of a close may take a place which that close has freed. */
+    if (load == NOBODY && closing && move->record->answer.status == ONEFLIGHT_ECLOSED)
+        return false;
     if (load == NOBODY)
         return settings->max_queued && places >= settings->max_loads + settings->max_queued;
     return settings->max_waiters && joiners >= settings->max_waiters && move->op->timeout > 0;
@@ -329,7 +334,7 @@ static bool in_cycle(const struct move *move)
     return false;
 }
 
-enum wait_end { BY_LOAD, BY_TIMEOUT, BY_TOKEN, BY_TOKEN_TOO_LATE, BY_CYCLE, WAIT_ENDS };
+enum wait_end { BY_LOAD, BY_TIMEOUT, BY_TOKEN, BY_CYCLE, WAIT_ENDS };
 
 static bool end_wait(const struct move *move)
 {
@@ -350,9 +355,6 @@ static bool end_wait(const struct move *move)
     case BY_TOKEN:
         model->counters[CALLER_CANCELS]++;
         return fired(move->model, move->op) && give(move, bare(ONEFLIGHT_ECANCELED), source);
-    case BY_TOKEN_TOO_LATE:
-        return fired(move->model, move->op) && model->now >= load->deadline &&
-               give(move, bare(ONEFLIGHT_ELOADTIMEOUT), source);
     default:
         return in_cycle(move) && give(move, bare(ONEFLIGHT_EDEADLK), source);
     }
