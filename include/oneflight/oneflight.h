@@ -454,7 +454,8 @@ ONEFLIGHT_API oneflight_status oneflight_get_with(oneflight_cache *cache,
 typedef void oneflight_callback(oneflight_result *result, void *context);
 
 /*
- * A get that does not wait and does not run a blocking loader on this thread.
+ * A get that waits for no load and does not run a blocking loader on this thread. (Like every call
+ * that stores a value, it may yield to a descheduled reader: see docs/guarantees.md.)
  *
  * Any status but PENDING is the outcome, as it always is for a hit: it is in `result`, and there
  * will be no callback. PENDING promises exactly one callback, which may come before this call has

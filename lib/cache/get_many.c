@@ -80,7 +80,8 @@ static struct of_task *take_task(struct member *member)
     return task;
 }
 
-/* Starts what has been led so far. A loader that runs here may come back in through start_detached.
+/* Starts what has been led so far. A loader that runs here may come back in through
+ * start_elsewhere.
  */
 static void start_all(struct many *many, enum of_departure departure)
 {
@@ -100,12 +101,12 @@ static void start_all(struct many *many, enum of_departure departure)
     struct of_task *refreshes = many->refreshes.first;
     many->refreshes.first = NULL;
     if (refreshes)
-        of_flights_depart(refreshes, OF_DETACHED);
+        of_flights_depart(refreshes, departure == OF_ELSEWHERE ? OF_ELSEWHERE : OF_DETACHED);
 }
 
-static void start_detached(struct of_postponed *postponed)
+static void start_elsewhere(struct of_postponed *postponed)
 {
-    start_all(OF_CONTAINER(postponed, struct many, postponed), OF_DETACHED);
+    start_all(OF_CONTAINER(postponed, struct many, postponed), OF_ELSEWHERE);
 }
 
 static void wait_for_all(struct many *many)
@@ -122,8 +123,8 @@ static void wait_for_all(struct many *many)
 static void unwound(void *argument)
 {
     struct many *many = argument;
-    of_postponed = many->postponed.outer;
     start_all(many, OF_DETACHED);
+    of_postponed = many->postponed.outer;
     for (size_t i = 0; i < many->count; i++) {
         if (many->members)
             of_waiter_abandon(&many->members[i].waiter);
@@ -149,7 +150,8 @@ oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_requ
     for (size_t i = 0; i < count; i++)
         of_result_unwound(&results[i]);
 
-    struct many many = {cache, requests, results, count, NULL, {0}, {start_detached, of_postponed}};
+    struct many many = {
+        cache, requests, results, count, NULL, {0}, {start_elsewhere, of_postponed}};
     pthread_cleanup_push(unwound, &many);
     of_postponed = &many.postponed;
     for (size_t i = 0; i < count; i++)

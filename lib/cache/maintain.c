@@ -15,7 +15,8 @@ static void sweep(oneflight_cache *cache, int64_t now)
 {
     struct of_store *store = &cache->store;
     for (size_t i = 0; i < OF_SHARDS && !of_store_closed(store); i++)
-        if (of_store_sweep(store, &store->shards[i], now)) /* timeouts must not wait for them all */
+        if (of_store_sweep(store, &store->shards[i], now,
+                           false)) /* timeouts must not wait for them all */
             of_tower_serve_deadlines(&cache->tower, of_now(&store->clock));
     /* Only now, so that a sweep which fork cuts short is still due in the child. */
     int64_t next = of_cache_sweep_after(cache, now);

@@ -25,10 +25,10 @@ static void count_load_time(struct of_counters *counters, oneflight_duration tim
 }
 
 /* Takes from the ending what the loader produced, since the callers are not to have it. */
-static void overrule(struct of_store *store, struct of_ending *ending, oneflight_status status)
+static void overrule(struct of_store *store, struct of_ending *ending, oneflight_status status,
+                     struct of_debris *debris)
 {
-    if (ending->outcome.value)
-        ending->unused = ending->outcome.value;
+    of_debris_add_unused(debris, ending->outcome.value);
     of_entry_release(&store->allocator, ending->outcome.negative);
     ending->outcome = (struct of_outcome){.status = status};
 }
@@ -42,20 +42,21 @@ static bool decide(oneflight_load *flight, struct of_ending *ending, struct of_d
     of_lock(&shard->lock);
     if (atomic_load_explicit(&flight->ended, memory_order_relaxed)) {
         of_unlock(&shard->lock);
-        overrule(store, ending, ONEFLIGHT_ELOAD);
+        overrule(store, ending, ONEFLIGHT_ELOAD, debris);
+        of_store_settle(store, debris);
         return false;
     }
     bool closed = of_store_closed(store);
     /* A get may have joined since the time was read, and the end cannot precede that. */
     ending->time = of_later(ending->time, flight->boarded_at);
     if (ending->time >= flight->deadline) {
-        overrule(store, ending, ONEFLIGHT_ELOADTIMEOUT);
+        overrule(store, ending, ONEFLIGHT_ELOADTIMEOUT, debris);
         ending->outcome.message = oneflight_strerror(ONEFLIGHT_ELOADTIMEOUT);
         ending->time = flight->deadline;
         ending->ttl = flight->request_ttl;
         ending->expire_by = ONEFLIGHT_FOREVER;
     } else if (closed) {
-        overrule(store, ending, ONEFLIGHT_ECLOSED);
+        overrule(store, ending, ONEFLIGHT_ECLOSED, debris);
     }
     ending->outcome.expires_at = ending->time;
     count_outcome(&store->counters, ending->outcome.status);
@@ -109,11 +110,13 @@ void of_flight_abort(oneflight_load *flight, int64_t now)
 
 /* Moves the loader's work out of the flight. */
 static void take_outcome(oneflight_load *flight, oneflight_status status, const char *message,
-                         struct of_ending *ending)
+                         struct of_outcome *outcome, struct of_debris *debris)
 {
-    struct of_outcome *outcome = &ending->outcome;
     outcome->status = status;
-    *(status == ONEFLIGHT_OK ? &outcome->value : &ending->unused) = flight->value;
+    if (status == ONEFLIGHT_OK)
+        outcome->value = flight->value;
+    else
+        of_debris_add_unused(debris, flight->value);
     flight->value = NULL;
     if (status == ONEFLIGHT_OK || status == ONEFLIGHT_NOT_FOUND)
         return;
@@ -135,22 +138,16 @@ static void finish(oneflight_load *flight, oneflight_status status, const char *
     struct of_ending ending = {.time = of_now(&store->clock),
                                .ttl = oneflight_load_ttl(flight),
                                .expire_by = flight->expire_by};
-    take_outcome(flight, status, message, &ending);
+    struct of_debris debris = {0};
+    take_outcome(flight, status, message, &ending.outcome, &debris);
     if (atomic_load_explicit(&flight->started, memory_order_relaxed))
         count_load_time(&store->counters, of_time_until(ending.time, flight->led_at));
 
-    struct of_debris debris = {0};
     bool ours = decide(flight, &ending, &debris);
     of_gate_leave(flight);
-    /* A destructor may get keys, so it has to wait until this load holds up nothing. */
-    struct of_errand errand = {0};
-    if (ending.unused)
-        of_errand_begin(&store->limbo.errands, &errand);
     publish(flight, ours ? &ending : NULL, true);
-    of_entry_release(&store->allocator, ending.unused);
-    of_errand_end(&store->limbo.errands, &errand);
     pthread_cleanup_push(release_flight, flight);
-    of_flights_let_through(tower, false);
+    of_flights_let_through(tower);
     of_store_tidy(store, &debris);
     pthread_cleanup_pop(1);
 }

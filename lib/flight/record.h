@@ -10,7 +10,6 @@ struct of_ending {
     int64_t time;
     oneflight_duration ttl;
     int64_t expire_by;
-    struct of_entry *unused; /* a value that the loader set and that no caller is to have */
 };
 
 /* For a flight that no write has beaten. Stores or remembers the outcome, and sets its expiry if

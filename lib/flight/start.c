@@ -146,13 +146,21 @@ void of_flights_refuse(struct of_task *first)
 /* ---- Finding a thread ---- */
 
 /* For flights that have a slot, and no caller at hand. */
-static void dispatch(struct of_task *first)
+static void dispatch(struct of_task *first, enum of_departure departure)
 {
     oneflight_load *flight = of_task_flight(first);
-    if (!flight->tower->options->nonblocking_loader)
-        of_pool_submit(&flight->tower->pool, first);
-    else if (!flight->queue || !of_queue_post(flight->queue, first))
+    if (flight->queue && of_queue_post(flight->queue, first))
+        return;
+    if (departure != OF_ELSEWHERE && flight->tower->options->nonblocking_loader)
         run(first, false);
+    else
+        of_pool_submit(&flight->tower->pool, first);
+}
+
+static void dispatch_from_gate(struct of_tower *tower, enum of_departure departure)
+{
+    for (struct of_task *first; tower->options->max_loads && (first = of_gate_next(tower));)
+        dispatch(first, departure);
 }
 
 static OF_THREAD_LOCAL struct of_tower *letting_through;
@@ -164,21 +172,29 @@ struct letting {
 static void let_the_rest_through(void *argument)
 {
     const struct letting *letting = argument;
-    for (struct of_task *first; (first = of_gate_next(letting->tower));)
-        dispatch(first);
+    dispatch_from_gate(letting->tower, OF_DETACHED);
     letting_through = letting->outer;
 }
 
-void of_flights_let_through(struct of_tower *tower, bool now)
+static void let_through_now(struct of_tower *tower)
 {
-    if (!tower->options->max_loads || (letting_through == tower && !now))
-        return;
     struct letting letting = {tower, letting_through};
     letting_through = tower;
     /* If a loader unwinds this thread, nobody else knows that the loads behind it can start. */
     pthread_cleanup_push(let_the_rest_through, &letting);
     let_the_rest_through(&letting);
     pthread_cleanup_pop(0);
+}
+
+void of_flights_let_through(struct of_tower *tower)
+{
+    if (tower->options->max_loads && letting_through != tower)
+        let_through_now(tower);
+}
+
+void of_flights_hand_over(struct of_tower *tower)
+{
+    dispatch_from_gate(tower, OF_ELSEWHERE);
 }
 
 bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request)
@@ -210,12 +226,16 @@ void of_flights_depart(struct of_task *first, enum of_departure departure)
     }
     if (held_back.first)
         of_flights_refuse(of_gate_enter(tower, held_back.first));
-    if (cleared.first && (departure == OF_CALLER_LOADS || tower->options->nonblocking_loader))
+    bool here = departure == OF_CALLER_LOADS ||
+                (departure != OF_ELSEWHERE && tower->options->nonblocking_loader);
+    if (cleared.first && here)
         run(cleared.first, departure != OF_DETACHED);
     else if (cleared.first)
         of_pool_submit(&tower->pool, cleared.first);
-    if (held_back.first)
-        of_flights_let_through(tower, false);
+    if (held_back.first && departure == OF_ELSEWHERE)
+        of_flights_hand_over(tower);
+    else if (held_back.first)
+        of_flights_let_through(tower);
 }
 
 void of_flight_promote(oneflight_load *flight, enum of_priority priority)
@@ -227,14 +247,11 @@ void of_flight_promote(oneflight_load *flight, enum of_priority priority)
             return;
     } while (!of_compare_exchange(&flight->task.priority, &current, (int)priority));
 
-    if (tower->options->max_loads) {
-        of_gate_promote(flight);
-        of_flights_let_through(tower, priority == OF_URGENT);
-    }
-    if (!tower->options->nonblocking_loader)
-        of_pool_promote(&tower->pool, &flight->task);
-    else if (priority == OF_URGENT && flight->queue &&
-             of_queue_withdraw(flight->queue, &flight->task))
+    of_gate_promote(flight);
+    if (priority == OF_URGENT)
+        let_through_now(tower);
+    of_pool_promote(&tower->pool, &flight->task);
+    if (priority == OF_URGENT && flight->queue && of_queue_withdraw(flight->queue, &flight->task))
         run(&flight->task, false);
 }
 
@@ -273,7 +290,7 @@ static void proceed(struct of_task *first, bool here)
         return;
     }
     of_flight_retain(flight); /* nothing else keeps the cache alive for this thread */
-    dispatch(first);
+    dispatch(first, OF_DETACHED);
     of_flight_release(flight);
 }
 

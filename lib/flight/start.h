@@ -18,9 +18,12 @@
 bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request);
 
 enum of_departure {
-    OF_DETACHED,    /* the loader's exceptions are nobody's */
-    OF_FOR_CALLER,  /* they are the caller's, if it is a nonblocking one and so runs here */
-    OF_CALLER_LOADS /* and the caller offers its thread to a blocking one as well */
+    /* On a loader thread even if it does not block. For a thread that is about to sleep inside a
+     * loader: what ran on top of that loader could not wait for it. */
+    OF_ELSEWHERE,
+    OF_DETACHED,    /* a nonblocking loader runs here, and its exceptions are nobody's */
+    OF_FOR_CALLER,  /* they are the caller's */
+    OF_CALLER_LOADS /* and the caller offers its thread to a blocking loader as well */
 };
 
 void of_flights_depart(struct of_task *first, enum of_departure departure);
@@ -30,8 +33,11 @@ void of_flights_run(struct of_task *first);
 void of_flights_refuse(struct of_task *first);
 
 /* Starts what the gate lets through. Loads that finish at once would make this recurse as deep as
- * the backlog is long, so an inner call leaves the work to the outer one, unless `now` is set. */
-void of_flights_let_through(struct of_tower *tower, bool now);
+ * the backlog is long, so an inner call leaves the work to the outer one. */
+void of_flights_let_through(struct of_tower *tower);
+
+/* Does that work now, for a thread that is about to hold up such an outer call. */
+void of_flights_hand_over(struct of_tower *tower);
 
 /* For a get that has joined: the flight is at least this pressing from now on. */
 void of_flight_promote(oneflight_load *flight, enum of_priority priority);

@@ -316,7 +316,7 @@ OF_NOINLINE static void block(struct of_waiter *waiter)
     /* The outer calls that would see to these are about to be held up. */
     for (struct of_postponed *postponed = of_postponed; postponed; postponed = postponed->outer)
         postponed->start(postponed);
-    of_flights_let_through(tower, true);
+    of_flights_hand_over(tower);
     if (of_nested(tower)) {
         sleep.blocking_loads = of_frames_block(tower, waiter);
         if (!sleep.blocking_loads)

@@ -124,7 +124,7 @@ static size_t do_chores(struct of_limbo *limbo, struct of_stripe *stripe, size_t
     of_lock(&stripe->lock);
     for (struct of_entry *entry; done < most && (entry = take_locked(stripe, &stripe->chores));
          done++) {
-        if (entry->policy) {
+        if (entry->policy >= OF_REPORT) {
             report_locked(limbo, stripe, entry);
             continue;
         }
@@ -199,6 +199,17 @@ static struct stripe_state state_of(struct of_stripe *stripe)
     return state;
 }
 
+/* A stripe whose threads have gone idle still holds what their results pinned, however large. */
+static void help_another(struct of_limbo *limbo)
+{
+    static OF_THREAD_LOCAL unsigned turn;
+    struct of_stripe *stripe = &limbo->stripes[turn++ % OF_STRIPES];
+    if (state_of(stripe).pinned) {
+        collect(limbo, stripe);
+        do_chores(limbo, stripe, BATCH + PINNED_BATCH);
+    }
+}
+
 void of_limbo_pay(struct of_limbo *limbo, struct of_debt debt, uint64_t stored_bytes)
 {
     struct of_stripe *stripe = debt.stripe;
@@ -222,6 +233,8 @@ void of_limbo_pay(struct of_limbo *limbo, struct of_debt debt, uint64_t stored_b
         if (due && !collected)
             of_yield(yields++);
     }
+    if (paid)
+        help_another(limbo);
     of_errand_end(&limbo->errands, &errand);
 }
 

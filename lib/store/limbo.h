@@ -21,8 +21,11 @@
 #define OF_STRIPES 8
 #endif
 
-/* In entry->policy of a removed entry: this plus a oneflight_removal asks for a report; 0, none. */
-enum { OF_REPORT = 1 };
+/* The first chore, in entry->policy of a removed entry. With 0 it only waits. */
+enum {
+    OF_RELEASE = 1, /* no reader has ever seen it */
+    OF_REPORT = 2,  /* plus a oneflight_removal */
+};
 
 struct of_stripe {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;

@@ -36,7 +36,7 @@ void of_store_init(struct of_store *store, const oneflight_options *options, uin
         of_mutex_init(&store->shards[i].lock);
         of_table_reset(&store->shards[i].table, &store->roots[i]);
     }
-    store->ledger.entries = store->ledger.bytes = 0;
+    store->ledger.entries = store->ledger.bytes = store->ledger.wraps = store->ledger.largest = 0;
     of_mutex_init(&store->ledger.lock);
     of_policy_init(&store->ledger.policy, &store->allocator, seed);
     of_limbo_init(&store->limbo, &store->allocator, options->on_remove, options->listener_context);
@@ -137,11 +137,17 @@ static void fit(struct of_store *store, struct of_shard *shard, size_t count,
                   debris);
 }
 
+static size_t bytes_locked(struct of_ledger *ledger) OF_REQUIRES(ledger->lock)
+{
+    return ledger->wraps ? SIZE_MAX : ledger->bytes;
+}
+
 static void deduct_locked(struct of_ledger *ledger, struct of_entry *entry)
     OF_REQUIRES(ledger->lock)
 {
     ledger->entries--;
-    ledger->bytes -= of_entry_charge(entry);
+    if (__builtin_sub_overflow(ledger->bytes, of_entry_charge(entry), &ledger->bytes))
+        ledger->wraps--;
 }
 
 /* Takes an entry that has left the table out of the policy, unless an eviction already has. */
@@ -156,7 +162,7 @@ static void write_off(struct of_store *store, struct of_entry *entry, oneflight_
         of_policy_remove(&ledger->policy, entry);
         deduct_locked(ledger, entry);
     }
-    debris->stored_bytes = ledger->bytes;
+    debris->stored_bytes = bytes_locked(ledger);
     of_unlock(&ledger->lock);
     if (ours)
         discard(store, entry, why, debris);
@@ -228,16 +234,22 @@ void of_store_resize(struct of_store *store, size_t max_entries, size_t max_byte
     struct of_ledger *ledger = &store->ledger;
     of_lock(&ledger->lock);
     set_limits(store, max_entries, max_bytes);
+    bool oversized = !of_store_admits(store, ledger->largest);
+    if (oversized)
+        ledger->largest = max_bytes;
     of_unlock(&ledger->lock);
+    /* Left to the policy, an entry that no longer fits would take all before it along. */
+    for (size_t i = 0; oversized && i < OF_SHARDS; i++)
+        of_store_sweep(store, &store->shards[i], of_now(&store->clock), true);
     for (bool more = true; more;) {
         struct of_debris debris = {0};
         int64_t now = of_now(&store->clock);
         of_lock(&ledger->lock);
         while (debris.victims.count < RESIZE_SLICE &&
                (ledger->entries > limit(&store->max_entries) ||
-                ledger->bytes > limit(&store->max_bytes)))
+                bytes_locked(ledger) > limit(&store->max_bytes)))
             evict_locked(store, ledger, now, &debris);
-        debris.stored_bytes = ledger->bytes;
+        debris.stored_bytes = bytes_locked(ledger);
         of_unlock(&ledger->lock);
         more = debris.victims.count == RESIZE_SLICE;
         of_store_dispose(store, &debris);
@@ -267,7 +279,7 @@ static bool book(struct of_store *store, struct of_entry *entry, struct of_entry
     }
     /* While a resize is working its way down, the excess is left to it. */
     size_t max_entries = larger(limit(&store->max_entries), ledger->entries);
-    size_t max_bytes = larger(limit(&store->max_bytes), ledger->bytes);
+    size_t max_bytes = larger(limit(&store->max_bytes), bytes_locked(ledger));
     unsigned standing = 0;
     if (*old && (*old)->policy) {
         standing = of_policy_remove(&ledger->policy, *old);
@@ -275,12 +287,16 @@ static bool book(struct of_store *store, struct of_entry *entry, struct of_entry
     } else {
         *old = NULL;
     }
-    while (ledger->entries >= max_entries || ledger->bytes > max_bytes - charge)
+    while (ledger->entries >= max_entries ||
+           (max_bytes != SIZE_MAX && ledger->bytes > max_bytes - charge))
         evict_locked(store, ledger, now, debris);
     of_policy_add(&ledger->policy, entry, standing);
     ledger->entries++;
-    ledger->bytes += charge;
-    debris->stored_bytes = ledger->bytes;
+    if (__builtin_add_overflow(ledger->bytes, charge, &ledger->bytes))
+        ledger->wraps++;
+    if (charge > ledger->largest)
+        ledger->largest = charge;
+    debris->stored_bytes = bytes_locked(ledger);
     of_unlock(&ledger->lock);
     return true;
 }
@@ -354,21 +370,22 @@ static int64_t sweep_slice_locked(struct of_store *store, struct of_shard *shard
     int64_t earliest = ONEFLIGHT_FOREVER;
     for (size_t i = 0; i < count; i++) {
         int64_t death = dead_at(store, entries[i]);
-        if (now < death) {
+        if (now < death && of_store_admits(store, of_entry_charge(entries[i]))) {
             earliest = of_earlier(earliest, death);
             continue;
         }
         of_table_remove(&shard->table, root, entries[i], of_store_key_of(store, entries[i]).hash);
-        write_off(store, entries[i], ONEFLIGHT_REMOVAL_EXPIRED, debris);
+        write_off(store, entries[i], of_removal_at(entries[i], ONEFLIGHT_REMOVAL_EVICTED, now),
+                  debris);
     }
     return earliest;
 }
 
-bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now)
+bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now, bool in_any_case)
 {
     of_table_root *root = root_of(store, shard);
     of_lock(&shard->lock);
-    if (now < shard->sweep_at) {
+    if (now < shard->sweep_at && !in_any_case) {
         of_unlock(&shard->lock);
         return false;
     }
@@ -403,8 +420,9 @@ bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now)
 
 void of_store_usage(struct of_store *store, uint64_t *entries, uint64_t *bytes)
 {
-    of_lock(&store->ledger.lock);
-    *entries = store->ledger.entries;
-    *bytes = store->ledger.bytes;
-    of_unlock(&store->ledger.lock);
+    struct of_ledger *ledger = &store->ledger;
+    of_lock(&ledger->lock);
+    *entries = ledger->entries;
+    *bytes = bytes_locked(ledger);
+    of_unlock(&ledger->lock);
 }

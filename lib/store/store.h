@@ -34,6 +34,8 @@ struct of_ledger {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;
     size_t entries, bytes;
     struct of_policy policy;
+    size_t wraps;   /* of `bytes`, for without a limit the weights can add up to anything */
+    size_t largest; /* no entry's charge is above this */
 };
 
 struct of_store {
@@ -139,6 +141,15 @@ void of_store_attach_locked(struct of_store *store, struct of_shard *shard, stru
 void of_store_clear_locked(struct of_store *store, struct of_shard *shard, struct of_debris *debris)
     OF_REQUIRES(shard->lock);
 
+/* Leaves a value that was never stored (or NULL) to of_store_tidy, since its destructor may get. */
+static inline void of_debris_add_unused(struct of_debris *debris, struct of_entry *entry)
+{
+    if (entry) {
+        entry->policy = OF_RELEASE;
+        of_entries_push(&debris->removed, entry);
+    }
+}
+
 /* Neither is called with a lock held. */
 void of_store_settle(struct of_store *store, struct of_debris *debris);
 static inline void of_store_tidy(struct of_store *store, const struct of_debris *debris)
@@ -150,8 +161,9 @@ static inline void of_store_tidy(struct of_store *store, const struct of_debris 
 /* Both at once. */
 void of_store_dispose(struct of_store *store, struct of_debris *debris);
 
-/* Removes a shard's dead entries, taking its lock for a slice at a time. False if none was due. */
-bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now);
+/* Removes a shard's entries that are dead or over max_bytes, taking its lock for a slice at a time.
+ * False if it did not look, because none could be dead. */
+bool of_store_sweep(struct of_store *store, struct of_shard *shard, int64_t now, bool in_any_case);
 
 void of_store_resize(struct of_store *store, size_t max_entries, size_t max_bytes);
 void of_store_usage(struct of_store *store, uint64_t *entries, uint64_t *bytes);

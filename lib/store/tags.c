@@ -38,10 +38,16 @@ static size_t set_size(size_t count)
     return sizeof(struct of_tagset) + count * sizeof(struct of_membership);
 }
 
+static struct of_chains *chains_for(struct of_tags *tags, uint64_t hash)
+{
+    return &tags->by_name[of_shard_index(hash)];
+}
+
 static struct of_tag *find_locked(struct of_tags *tags, const char *name, uint64_t hash)
     OF_REQUIRES(tags->lock)
 {
-    for (struct of_chain_node *node = *of_chain(&tags->by_name, hash); node; node = node->next) {
+    for (struct of_chain_node *node = *of_chain(chains_for(tags, hash), hash); node;
+         node = node->next) {
         struct of_tag *tag = OF_CONTAINER(node, struct of_tag, node);
         if (node->hash == hash && strcmp(tag->name, name) == 0)
             return tag;
@@ -64,7 +70,7 @@ static struct of_tag *find_or_add_locked(struct of_tags *tags, const char *name)
     tag->holders = 0;
     of_list_init(&tag->members);
     memcpy(tag->name, name, length + 1);
-    of_chains_add(&tags->by_name, tags->allocator, &tag->node);
+    of_chains_add(chains_for(tags, hash), tags->allocator, &tag->node);
     return tag;
 }
 
@@ -83,7 +89,7 @@ static void free_locked(struct of_tags *tags, struct of_tagset *set, size_t enro
         struct of_tag *tag = set->members[i].tag;
         of_unlink(&set->members[i].link);
         if (--tag->holders == 0) {
-            of_chains_remove(&tags->by_name, tags->allocator, &tag->node);
+            of_chains_remove(chains_for(tags, tag->node.hash), tags->allocator, &tag->node);
             of_deallocate(tags->allocator, tag, tag_size(tag->name));
         }
     }

@@ -7,13 +7,14 @@
 #ifndef OF_STORE_TAGS_H
 #define OF_STORE_TAGS_H
 
+#include "store/key.h"
 #include "sys/chain.h"
 #include "sys/list.h"
 #include "sys/os.h"
 
 struct of_tags {
     struct of_mutex lock;
-    struct of_chains by_name;
+    struct of_chains by_name[OF_SHARDS]; /* many, so that no rebuild takes long */
     uint64_t next_serial;
     const oneflight_allocator *allocator;
     uint64_t seed;

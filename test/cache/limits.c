@@ -208,3 +208,29 @@ TEST(limits, are_exact_once_racing_writers_have_returned)
         CHECK_EQ(stats().evictions, WRITERS * KEYS_EACH - limits[i]);
     }
 }
+
+TEST(limits, without_a_byte_limit_no_weight_evicts_and_the_sum_comes_back)
+{
+    struct object objects[2] = {{0}};
+    open_cache();
+    set("small", "v", 0);
+    uint64_t bytes = stats().bytes;
+    set_object("x", &objects[0], SIZE_MAX);
+    set_object("y", &objects[1], SIZE_MAX - 1000);
+    CHECK(stats().entries == 3 && stats().bytes == SIZE_MAX);
+    CHECK_OK(oneflight_resize(cache, 0, 1000));
+    CHECK(stats().entries == 1 && stats().bytes == bytes);
+    free_cache();
+}
+
+TEST(limits, a_resize_below_one_values_size_evicts_only_that_value)
+{
+    struct object large = {0};
+    open_cache();
+    for (size_t i = 0; i < 1000; i++)
+        set(numbered(i), "v", 0);
+    set_object("large", &large, 10000000);
+    CHECK_OK(oneflight_resize(cache, 0, 1000000));
+    CHECK(stats().entries == 1000 && stats().evictions == 1);
+    free_cache();
+}

@@ -194,3 +194,25 @@ TEST(memory, a_load_that_runs_out_of_it_still_answers_its_callers)
         CHECK_EQ(stats().entries, 0);
     }
 }
+
+static oneflight_result held_elsewhere;
+
+static void *hold_and_remove(void *unused)
+{
+    held_elsewhere = get("held");
+    invalidate("held");
+    oneflight_maintain(cache);
+    return unused;
+}
+
+TEST(memory, what_an_idle_thread_had_pinned_is_freed_by_other_threads_stores)
+{
+    struct object object = {0};
+    open_cache();
+    set_object("held", &object, 1);
+    join(spawn(hold_and_remove, NULL));
+    oneflight_release(&held_elsewhere);
+    for (int i = 0; i < 5000; i++)
+        set("other", "v", 0);
+    CHECK_EQ(object.destroyed, 1);
+}

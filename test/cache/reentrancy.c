@@ -132,3 +132,33 @@ TEST(reentrancy, an_unwound_get_leaves_a_result_to_release_and_fails_no_other_ke
     }
     CHECK_CACHED("b", "v1");
 }
+
+static oneflight_status copy_next_key(oneflight_load *load, void *key)
+{
+    CHECK_STATUS(get(key), ONEFLIGHT_OK, JOINED);
+    return oneflight_load_set(load, "copy", 4);
+}
+
+static void *finish_once_both_wait(void *unused)
+{
+    AWAIT(stats().joins == 2);
+    return finish_first_load(unused);
+}
+
+TEST(reentrancy, a_batchs_loader_that_waits_does_not_have_the_others_run_on_top_of_it)
+{
+    struct call pending;
+    options.nonblocking_loader = origin.pending = true;
+    open_cache();
+    start(&pending, ASYNC, REQUEST("c"));
+    const oneflight_request requests[] = {
+        REQUEST("a", .loader = copy_next_key, .loader_context = (char[]){"c"}),
+        REQUEST("b", .loader = copy_next_key, .loader_context = (char[]){"a"})};
+    oneflight_result results[2];
+    pthread_t finisher = spawn(finish_once_both_wait, NULL);
+    CHECK_OK(oneflight_get_many(cache, requests, 2, results));
+    join(finisher);
+    CHECK_VALUE(results[0], LED, "copy");
+    CHECK_VALUE(results[1], LED, "copy");
+    CHECK_VALUE(outcome(&pending), LED, "v1");
+}
