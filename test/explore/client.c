@@ -20,8 +20,8 @@ static struct client {
     bool narrate;
     size_t bytes, blocks;
     int inputs;
-    uint64_t objects, reported; /* sets of operations */
-    int names[MAX_OPS];         /* names[i] is i: the bytes of a value or an input */
+    uint64_t objects, reported[REASONS]; /* sets of operations */
+    int names[MAX_OPS];                  /* names[i] is i: the bytes of a value or an input */
     oneflight_load *pending[MAX_OPS];
     oneflight_result kept[MAX_OPS];
 } client;
@@ -39,6 +39,17 @@ static int16_t seconds(int64_t time)
 static oneflight_duration duration(int count)
 {
     return count == NEVER ? ONEFLIGHT_FOREVER : count * ONEFLIGHT_SECOND;
+}
+
+static size_t weight(void)
+{
+    return (size_t)client.program->settings.weight * 1024;
+}
+
+/* Enough for that many values with their keys and tags, and too little for one more. */
+static size_t bytes_for(size_t entries)
+{
+    return entries * (weight() + 1024);
 }
 
 /* ---- Notes ---- */
@@ -150,15 +161,20 @@ void note_rest(int filler_entries)
                                          [STALE_HITS] = stats.stale_hits,
                                          [REFRESHES] = stats.refreshes,
                                          [REJECTED] = stats.rejected,
+                                         [EVICTIONS] = stats.evictions,
                                          [ENTRIES] = stats.entries - (uint64_t)filler_entries,
                                          [UNFINISHED] = stats.unfinished,
                                          [IN_FLIGHT] = oneflight_in_flight_count(cache)};
     require(stats.entries || !stats.bytes, "an empty cache counts bytes");
+    /* The model holds the entries to the limit, so this holds the bytes to max_bytes. */
+    require(!client.program->settings.by_bytes || (stats.bytes >= stats.entries * weight() &&
+                                                   stats.bytes <= bytes_for(stats.entries)),
+            "the bytes do not match the entries");
     require(client.history->rest_count < MAX_RESTS, "the history is too long");
     struct rest *rest = &client.history->rests[client.history->rest_count];
     for (int i = 0; i < COUNTERS; i++)
-        rest->counters[i] = (int)counters[i];
-    rest->reported = client.reported;
+        rest->counters[i] = (int64_t)counters[i];
+    memcpy(rest->reported, client.reported, sizeof rest->reported);
     note(AT_REST, client.history->rest_count++);
 }
 
@@ -222,16 +238,10 @@ static void destroy_object(void *object)
     reenter();
 }
 
-static size_t weight(void)
-{
-    return (size_t)client.program->settings.weight * 1024;
-}
-
 static void listen(const void *key, size_t key_size, const void *data, size_t size,
                    oneflight_removal why, void *context)
 {
     (void)size;
-    (void)why;
     (void)context;
     called_out("the listener");
     if (key_size != 1)
@@ -239,8 +249,10 @@ static void listen(const void *key, size_t key_size, const void *data, size_t si
     int index = name_in(data);
     require(*(const char *)key == *key_names[client.program->ops[index].key],
             "the listener gets a value under the wrong key");
-    require(!(client.reported & bit(index)), "value #%d is reported twice", index);
-    client.reported |= bit(index);
+    require((unsigned)why < REASONS, "the listener gets an unknown reason");
+    for (int i = 0; i < REASONS; i++)
+        require(!(client.reported[i] & bit(index)), "value #%d is reported twice", index);
+    client.reported[why] |= bit(index);
     reenter();
     require(name_in(data) == index, "a value changes while the listener has it");
 }
@@ -404,7 +416,20 @@ oneflight_status client_set(int index)
     if (weight() && !request.tag_count)
         return oneflight_set_object(cache, request.key, request.key_size, new_object(index),
                                     weight(), destroy_object, request.ttl);
-    return oneflight_set_with(cache, &request, &index, sizeof index);
+    size_t size = client.program->settings.by_bytes ? weight() : sizeof index;
+    int *data = calloc(1, size);
+    require(data, "out of memory");
+    *data = index;
+    oneflight_status status = oneflight_set_with(cache, &request, data, size);
+    free(data);
+    return status;
+}
+
+oneflight_status client_resize(int entries)
+{
+    if (client.program->settings.by_bytes)
+        return oneflight_resize(client.cache, 0, bytes_for((size_t)entries));
+    return oneflight_resize(client.cache, (size_t)entries, 0);
 }
 
 static oneflight_options options_for(const struct settings *settings)
@@ -421,7 +446,10 @@ static oneflight_options options_for(const struct settings *settings)
     options.manual_maintenance = settings->manual;
     options.max_loader_threads = (size_t)settings->max_threads;
     options.clock = settings->custom_clock ? read_clock : NULL;
-    options.max_entries = (size_t)settings->max_entries;
+    if (settings->by_bytes)
+        options.max_bytes = bytes_for((size_t)settings->max_entries);
+    else
+        options.max_entries = (size_t)settings->max_entries;
     options.on_remove = settings->listener ? listen : NULL;
     options.refresh_ahead = settings->refresh ? 0.5 : 0;
     options.stale_while_revalidate = duration(settings->stale_while_revalidate);

@@ -27,6 +27,7 @@ oneflight_request client_request(int index);
 /* A get, an async get or a peek. */
 void client_get(int index);
 oneflight_status client_set(int index);
+oneflight_status client_resize(int entries);
 size_t client_run_queue(void);
 void client_release_kept(void);
 

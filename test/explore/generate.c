@@ -57,10 +57,12 @@ static void add_settings(struct generator *generator)
     generator->reenters =
         !maybe_value(generator, 3, "max_entries", 2, 1) && maybe(generator, 3, "reenter");
     maybe_value(generator, 4, "max_waiters", 2, 1);
-    maybe_value(generator, 2, "weight", 2, 150);
     maybe_value(generator, 3, "stale_if_error", 6, 1);
-    maybe_value(generator, 3, "not_found_ttl", 4, 1);
-    maybe_value(generator, 3, "error_ttl", 4, 1);
+    if (generator->reenters || !maybe(generator, 4, "by_bytes weight=16")) {
+        maybe_value(generator, 2, "weight", 2, 150);
+        maybe_value(generator, 3, "not_found_ttl", 4, 1);
+        maybe_value(generator, 3, "error_ttl", 4, 1);
+    }
     generator->gated = maybe_value(generator, 3, "max_loads", 2, 1);
     /* The model does not know that refreshes queue behind other loads. */
     if (generator->gated && maybe(generator, 2, "max_queued"))

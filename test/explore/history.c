@@ -1,5 +1,6 @@
 #include "history.h"
 
+#include <inttypes.h>
 #include <oneflight/oneflight.h>
 #include <stdio.h>
 
@@ -29,14 +30,16 @@ static void print_rest(const struct rest *rest)
     static const char *const names[COUNTERS] = {
         "hits",          "joins",           "leads",          "not_found",  "load_errors",
         "load_timeouts", "caller_timeouts", "caller_cancels", "stale_hits", "refreshes",
-        "rejected",      "entries",         "unfinished",     "in_flight"};
+        "rejected",      "evictions",       "entries",        "unfinished", "in_flight"};
+    static const char *const reasons[REASONS] = {"expired", "evicted", "replaced", "invalidated"};
     printf("at rest:");
     for (int i = 0; i < COUNTERS; i++)
         if (rest->counters[i])
-            printf(" %s=%d", names[i], rest->counters[i]);
+            printf(" %s=%" PRId64, names[i], rest->counters[i]);
     for (int i = 0; i < MAX_OPS; i++)
-        if (rest->reported >> i & 1)
-            printf(" reported=#%d", i);
+        for (int why = 0; why < REASONS; why++)
+            if (rest->reported[why] >> i & 1)
+                printf(" %s=#%d", reasons[why], i);
 }
 
 static void print_answer(const struct answer *answer)

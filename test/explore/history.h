@@ -5,7 +5,7 @@
 
 #include "program.h"
 
-enum { MAX_EVENTS = 512, MAX_RESTS = 2 * MAX_OPS };
+enum { MAX_EVENTS = 512, MAX_RESTS = 2 * MAX_OPS, REASONS = 4 /* of oneflight_removal */ };
 
 enum happening {
     CALLED,
@@ -48,6 +48,7 @@ enum counter {
     STALE_HITS,
     REFRESHES,
     REJECTED,
+    EVICTIONS,
     ENTRIES,
     UNFINISHED,
     IN_FLIGHT,
@@ -55,8 +56,8 @@ enum counter {
 };
 
 struct rest {
-    int counters[COUNTERS];
-    uint64_t reported; /* the values that the listener has been told of */
+    int64_t counters[COUNTERS];
+    uint64_t reported[REASONS]; /* the values that the listener has been told of */
 };
 
 struct history {

@@ -25,7 +25,8 @@ static const char usage[] =
     "Searches the thread interleavings of the scenarios, or of all of them.\n"
     "\n"
     "  --seconds N   search for N seconds (the default is 10)\n"
-    "  --ci          a fixed search, which fails with fewer than 100,000 distinct schedules\n"
+    "  --ci          a fixed search, which fails with fewer than 100,000 distinct schedules,\n"
+    "                or if a scenario not marked large is incomplete at 2 preemptions\n"
     "  --deep        a fixed search with higher preemption bounds\n"
     "  --seed N      for the random searches (the default is 1)\n"
     "  --jobs N      processes to run at once (the default is one for each processor)\n"
@@ -177,8 +178,13 @@ static bool reap(struct job *jobs)
            in_seconds(used.ru_utime) + in_seconds(used.ru_stime));
     if (progress->bound != NOBODY)
         printf("   complete to bound %d", progress->bound);
-    printf("\n");
-    return false;
+    bool large = scenario_is_large(job_name(job));
+    printf("%s\n", large ? " (large)" : "");
+    if (options.effort == TIMED || job < GENERATORS || large || progress->bound >= LEAST_BOUND)
+        return false;
+    printf("failure: %s is not complete to bound %d; make it smaller, or mark it large\n",
+           job_name(job), LEAST_BOUND);
+    return true;
 }
 
 /* In a timed search, a generator's time against that of a written scenario. */

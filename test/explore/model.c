@@ -30,6 +30,7 @@ void model_resize(struct model *model, int max_entries)
 
 static void begin_period(struct model *model)
 {
+    model->rested_at = model->now;
     model->tightest = model->max_entries;
     model->crowd = (int8_t)present_keys(model);
     model->evictions = 0;
@@ -85,7 +86,7 @@ static bool nothing_due(struct model *model, const struct evidence *evidence, in
 
 static bool rest(struct model *model, const struct evidence *evidence, const struct rest *seen)
 {
-    int *counters = model->counters;
+    int64_t *counters = model->counters;
     counters[ENTRIES] = __builtin_popcount((unsigned)present_keys(model));
     counters[UNFINISHED] = counters[IN_FLIGHT] = 0;
     for (int i = 0; i < evidence->program->op_count; i++) {
@@ -99,7 +100,7 @@ static bool rest(struct model *model, const struct evidence *evidence, const str
     bool listening = evidence->program->settings.listener && !model->closed;
     return counters[ENTRIES] <= model->max_entries &&
            memcmp(counters, seen->counters, sizeof seen->counters) == 0 &&
-           (!listening || model->removed == seen->reported);
+           (!listening || memcmp(model->removed, seen->reported, sizeof seen->reported) == 0);
 }
 
 bool model_observe(struct model *model, const struct evidence *evidence, struct event event)

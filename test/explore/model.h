@@ -41,15 +41,16 @@ struct model_load {
 };
 
 struct model {
-    uint64_t removed; /* the values that were stored and have left */
-    int counters[COUNTERS];
-    int16_t now;
+    uint64_t removed[REASONS]; /* the values that were stored and have left */
+    int64_t counters[COUNTERS];
+    int16_t now, rested_at;
+    int16_t fired_at[TOKENS]; /* the earliest that each token can have fired */
     int8_t closed, fired;
     int8_t max_entries;
     /* Since the last rest: the lowest limit, the keys that were or may get stored, the evictions
      * that stores may yet cause, and the one key that was stored, which is safe from them. */
     int8_t tightest, crowd, evictions, admitted;
-    int8_t unused[3];
+    int8_t unused[5];
     struct model_entry entries[KEYS];
     struct model_call calls[MAX_OPS];
     struct model_load loads[MAX_OPS];

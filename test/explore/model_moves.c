@@ -73,11 +73,17 @@ static struct answer cover(const struct move *move, const struct model_entry *en
     return stale;
 }
 
-static void drop(struct model *model, int key)
+static oneflight_removal unless_expired(const struct model_entry *entry, oneflight_removal why,
+                                        int time)
+{
+    return time < entry->answer.expires_at ? why : ONEFLIGHT_REMOVAL_EXPIRED;
+}
+
+static void drop(struct model *model, int key, oneflight_removal why)
 {
     struct model_entry *entry = &model->entries[key];
     if (entry->present && entry->answer.value != NOBODY)
-        model->removed |= UINT64_C(1) << entry->answer.value;
+        model->removed[why] |= UINT64_C(1) << entry->answer.value;
     *entry = (struct model_entry){0};
 }
 
@@ -85,7 +91,11 @@ static void drop(struct model *model, int key)
 static int16_t store(const struct move *move, struct answer answer, int ttl, int tag, int time)
 {
     const struct settings *settings = move->settings;
-    drop(move->model, move->op->key);
+    oneflight_removal why =
+        ttl && answer.value != NOBODY ? ONEFLIGHT_REMOVAL_REPLACED : ONEFLIGHT_REMOVAL_INVALIDATED;
+    if (ttl || move->op->verb != SET) /* a set that keeps nothing is an invalidate */
+        why = unless_expired(&move->model->entries[move->op->key], why, time);
+    drop(move->model, move->op->key, why);
     if (!ttl)
         return UNCACHED;
     answer.expires_at = after(time, ttl);
@@ -107,7 +117,10 @@ static struct answer value_of(int index)
 static bool evict(const struct move *move)
 {
     struct model *model = move->model;
-    drop(model, move->index);
+    oneflight_removal why =
+        unless_expired(&model->entries[move->index], ONEFLIGHT_REMOVAL_EVICTED, move->time);
+    model->counters[EVICTIONS] += why == ONEFLIGHT_REMOVAL_EVICTED;
+    drop(model, move->index, why);
     return model->evictions-- > 0 && model->admitted != move->index &&
            __builtin_popcount((unsigned)model->crowd) > model->tightest;
 }
@@ -118,7 +131,7 @@ static bool sweep(const struct move *move)
     int now = move->model->now;
     bool dead = now >= entry->answer.expires_at && now >= entry->failure.expires_at &&
                 !servable(entry, stale_window(move->settings), now);
-    drop(move->model, move->index);
+    drop(move->model, move->index, ONEFLIGHT_REMOVAL_EXPIRED);
     return dead;
 }
 
@@ -334,6 +347,21 @@ static bool in_cycle(const struct move *move)
     return false;
 }
 
+/* Whether the get's token fired before its own deadline and its load's. A load that ended before
+ * both has met them, and then a token may overtake the outcome while that is being handed over. */
+static bool token_in_time(const struct move *move)
+{
+    const struct model *model = move->model;
+    if (!fired(model, move->op))
+        return false;
+    const struct model_call *call = &model->calls[move->index];
+    const struct model_load *load = &model->loads[call->on];
+    int time = model->fired_at[move->op->token - 1];
+    if (load->stage == ENDED && load->ended_at < time)
+        time = load->ended_at;
+    return time < call->deadline && time < load->deadline;
+}
+
 enum wait_end { BY_LOAD, BY_TIMEOUT, BY_TOKEN, BY_CYCLE, WAIT_ENDS };
 
 static bool end_wait(const struct move *move)
@@ -354,7 +382,7 @@ static bool end_wait(const struct move *move)
                give(move, bare(ONEFLIGHT_ETIMEDOUT), source);
     case BY_TOKEN:
         model->counters[CALLER_CANCELS]++;
-        return fired(move->model, move->op) && give(move, bare(ONEFLIGHT_ECANCELED), source);
+        return token_in_time(move) && give(move, bare(ONEFLIGHT_ECANCELED), source);
     default:
         return in_cycle(move) && give(move, bare(ONEFLIGHT_EDEADLK), source);
     }
@@ -362,12 +390,17 @@ static bool end_wait(const struct move *move)
 
 /* ---- Writes ---- */
 
-static void erase(const struct move *move, int key)
+static void beat(const struct move *move, int key)
 {
     int load = joinable(move, key);
     if (load != NOBODY)
         move->model->loads[load].beaten = true;
-    drop(move->model, key);
+}
+
+static void erase(const struct move *move, int key)
+{
+    beat(move, key);
+    drop(move->model, key, ONEFLIGHT_REMOVAL_INVALIDATED);
 }
 
 static void doom_tagged(const struct move *move)
@@ -416,7 +449,7 @@ static bool sweep_on(const struct move *move)
     }
     bool doomed = move->option < KEYS ? entry_doomed(move, key) : load_doomed(move, key);
     if (doomed && move->option < KEYS)
-        drop(model, key);
+        drop(model, key, ONEFLIGHT_REMOVAL_INVALIDATED);
     else if (doomed)
         model->loads[joinable(move, key)].beaten = true;
     return doomed;
@@ -435,7 +468,7 @@ static bool decide(const struct move *move)
         return servable(entry, 0, move->time) ? give(move, entry->answer, ONEFLIGHT_SOURCE_HIT)
                                               : give_status(move, ONEFLIGHT_NOT_FOUND);
     case SET:
-        erase(move, op->key);
+        beat(move, op->key);
         store(move, value_of(move->index), ttl_of(move->settings, op), op->tagged, move->time);
         return move->time <= model->now && give_status(move, ONEFLIGHT_OK);
     case INVALIDATE:
@@ -452,6 +485,8 @@ static bool decide(const struct move *move)
         model_resize(model, op->amount);
         break;
     case CANCEL:
+        if (!fired(model, op))
+            model->fired_at[op->token - 1] = move->record->called_at;
         model->fired = (int8_t)(model->fired | 1 << op->token);
         break;
     case CLOSE:
@@ -540,7 +575,7 @@ bool model_moves(const struct model *model, const struct evidence *evidence, mod
     }
     for (on.move.index = 0; on.move.index < KEYS; on.move.index++)
         if (model->entries[on.move.index].present &&
-            (offer(&on, evict, 1, 0, 0) || offer(&on, sweep, 1, 0, 0)))
+            (offer(&on, evict, 1, model->rested_at, model->now) || offer(&on, sweep, 1, 0, 0)))
             return true;
     return false;
 }

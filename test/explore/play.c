@@ -49,7 +49,7 @@ static oneflight_status change(int index)
     case CLEAR:
         return oneflight_clear(stage.cache);
     case RESIZE:
-        return oneflight_resize(stage.cache, (size_t)op->amount, 0);
+        return client_resize(op->amount);
     case CANCEL:
         oneflight_cancel_trigger(client_request(index).cancel);
         return ONEFLIGHT_OK;

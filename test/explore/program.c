@@ -46,6 +46,7 @@ static const struct field setting_fields[] = {SETTING(manual),
                                               SETTING(batch),
                                               SETTING(intercept),
                                               SETTING(weight),
+                                              SETTING(by_bytes),
                                               SETTING(collide),
                                               SETTING(reenter),
                                               {NULL, 0}};

@@ -64,9 +64,11 @@ struct settings {
     int refresh; /* halfway through the TTL */
     int stale_while_revalidate, stale_if_error, not_found_ttl, error_ttl;
     int custom_clock, listener, batch, intercept;
-    int reenter; /* the listener and destructors call the cache */
-    int weight;  /* in KiB; if not 0, values are objects */
-    int collide; /* all keys have one hash */
+    int reenter;  /* the listener and destructors call the cache */
+    int weight;   /* in KiB; if not 0, values are objects */
+    int by_bytes; /* max_entries and resizes are given as max_bytes; needs a weight of 16 or more,
+                     and no remembered failures or missing rows */
+    int collide;  /* all keys have one hash */
 };
 
 struct program {

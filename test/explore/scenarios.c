@@ -3,11 +3,14 @@
  * try to free at once, and one of 300 makes it wait for readers. */
 #include "scenarios.h"
 
+#include <string.h>
+
 const struct scenario scenarios[] = {
     /* Coalescing */
     {"two-gets", "manual: get a | get a"},
     {"three-gets", "manual: get a | get a | get a"},
     {"four-gets", "manual collide weight=16: get a | get b | get a | get b"},
+    {"colliding-gets", "manual collide weight=16: get a, get b | get b, get a"},
     {"shared-failure", "manual: get a fails, get a | get a missing"},
     {"remembered-failure",
      "manual error_ttl=5 not_found_ttl=5: get a fails | get a missing, get a"},
@@ -33,18 +36,25 @@ const struct scenario scenarios[] = {
     {"cancel-finish", "manual nonblocking: async a pending token; cancel token | finish a"},
     {"cancel-get", "manual nonblocking: get a pending token | cancel token"},
     {"cancel-leader", "manual: get a token | get a | cancel token"},
+    {"cancel-led", "manual nonblocking: async a pending token; get a | cancel token, finish a"},
     {"timeout-finish", "manual nonblocking: get a pending timeout=2; advance 2 | finish a"},
     {"timeout-async",
      "manual nonblocking: async a pending timeout=2; advance 2, maintain | finish a"},
     {"timeout-zero", "manual: get a timeout=0 | get a timeout=0"},
     {"timeout-cancel-finish", "manual nonblocking custom_clock: get a pending token timeout=2; "
                               "advance 2, maintain | cancel token | finish a"},
+    {"cancel-after-timeout", "manual nonblocking custom_clock: get a pending token timeout=2; "
+                             "advance 2, cancel token | finish a"},
+    {"cancel-after-load-timeout", "manual nonblocking load_timeout=5: async a pending token; "
+                                  "advance 5, cancel token | finish a"},
     {"timer-wakes", "nonblocking: async a pending timeout=2, advance 2"},
     {"timer-replans", "nonblocking load_timeout=5: async a pending timeout=1; advance 1 | async b "
                       "pending timeout=2; advance 2; advance 3"},
     {"load-timeout", "manual load_timeout=5: get a | advance 5, get a; peek a"},
     {"load-timeout-waiters",
      "load_timeout=5 error_ttl=5 weight=16: get a pending; get a; advance 5 | finish a; get a"},
+    {"load-timeout-waiter",
+     "manual load_timeout=5 error_ttl=5 weight=16: get a pending; advance 5 | finish a; get a"},
 
     /* Expiry, refresh and stale values */
     {"expiry",
@@ -87,6 +97,10 @@ const struct scenario scenarios[] = {
     {"evict-invalidate", "manual max_entries=1 listener: set a tagged; get b | invalidate_tag"},
     {"evict-three",
      "manual max_entries=2 listener: set a; set b | set c | clear; peek a, peek b, peek c"},
+    {"evict-bytes", "manual max_entries=1 by_bytes weight=16 listener: set a; get b | set c; peek "
+                    "a, peek b, peek c"},
+    {"resize-bytes",
+     "manual by_bytes weight=16 listener: set a, set b; resize 1 | set c; peek a, peek b, peek c"},
     {"resize", "manual listener: set a, set b; resize 1 | set c; peek a, peek b, peek c"},
 
     /* Batches, queued loads and nested gets */
@@ -96,6 +110,8 @@ const struct scenario scenarios[] = {
                       "timeout=2 | advance 1; advance 2; async b"},
     {"gate", "manual nonblocking max_loads=1: get a | async b"},
     {"gate-full", "manual max_loads=1 max_queued=1: get a | get b | get c"},
+    {"gate-last-place",
+     "manual nonblocking max_loads=1 max_queued=1: async a pending; async b | async c, finish a"},
     {"gate-timeout", "manual nonblocking max_loads=1 load_timeout=5: async a pending, async b "
                      "queued; advance 5, maintain | finish a, run_queue"},
     {"pool-reuse", "manual max_threads=1: async a | async b"},
@@ -123,3 +139,16 @@ const struct scenario scenarios[] = {
 };
 
 const size_t scenario_count = sizeof scenarios / sizeof *scenarios;
+
+/* Each but the last has smaller siblings, which follow it above. */
+static const char *const large[] = {
+    "four-gets", "cancel-leader", "timeout-cancel-finish", "load-timeout-waiters",
+    "gate-full", "everything"};
+
+bool scenario_is_large(const char *name)
+{
+    for (size_t i = 0; i < sizeof large / sizeof *large; i++)
+        if (strcmp(name, large[i]) == 0)
+            return true;
+    return false;
+}

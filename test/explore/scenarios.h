@@ -1,6 +1,7 @@
 #ifndef EXPLORE_SCENARIOS_H
 #define EXPLORE_SCENARIOS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct scenario {
@@ -10,5 +11,8 @@ struct scenario {
 
 extern const struct scenario scenarios[];
 extern const size_t scenario_count;
+
+/* Whether the scenario is excused from completing LEAST_BOUND. */
+bool scenario_is_large(const char *name);
 
 #endif

@@ -177,7 +177,8 @@ void search_exhaustively(uint64_t runs)
 {
     static struct schedule schedule;
     runs_left = runs;
-    while (progress->bound < MAX_BOUND && progress->schedules < runs / GROWTH &&
+    while (progress->bound < MAX_BOUND &&
+           (progress->bound < LEAST_BOUND || progress->schedules < runs / GROWTH) &&
            extend(&schedule, progress->bound + 1))
         progress->bound++;
 }

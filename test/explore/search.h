@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-enum { MAX_TURNS = 2048, MAX_NAME = 64 };
+enum { MAX_TURNS = 2048, MAX_NAME = 64, LEAST_BOUND = 2 };
 
 /* A schedule is the points at which it departs from the usual choice. */
 struct schedule {
@@ -34,8 +34,9 @@ void search_until(double time);
 double search_clock(void);
 bool search_has_time(void);
 
-/* Every schedule with no preemption, then with one, and so on as far as `runs` allows. A switch
- * away from a thread that cannot go on is not a preemption. */
+/* Every schedule with no preemption, then with one, and so on as far as `runs` allows. Bounds up to
+ * LEAST_BOUND are always attempted, and higher ones if they look within reach. A switch away from a
+ * thread that cannot go on is not a preemption. */
 void search_exhaustively(uint64_t runs);
 
 /* Schedules by random priorities that change at a few random points (probabilistic concurrency
