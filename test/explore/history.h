@@ -49,7 +49,7 @@ enum counter {
     REFRESHES,
     REJECTED,
     EVICTIONS,
-    ENTRIES,
+    ENTRIES, /* from here on they can fall */
     UNFINISHED,
     IN_FLIGHT,
     COUNTERS

@@ -17,6 +17,17 @@ struct position {
     int event;
 };
 
+/* Counts only grow, so a model that is past those of the next rest is a dead end. */
+static bool overshoots(const struct model *model, const struct history *history, int event)
+{
+    while (event < history->event_count && history->events[event].what != AT_REST)
+        event++;
+    for (int i = 0; event < history->event_count && i < ENTRIES; i++)
+        if (model->counters[i] > history->rests[history->events[event].subject].counters[i])
+            return true;
+    return false;
+}
+
 /* Depth first, and moves are made as late as possible, which is nearly always right. */
 static bool explains(struct model *model, void *context)
 {
@@ -25,7 +36,8 @@ static bool explains(struct model *model, void *context)
     const struct history *history = inquiry->evidence.history;
     if (at->event == history->event_count)
         return true;
-    if (!hash_set_add(&inquiry->tried, XXH3_64bits(model, sizeof *model) + (uint64_t)at->event))
+    if (overshoots(model, history, at->event) ||
+        !hash_set_add(&inquiry->tried, XXH3_64bits(model, sizeof *model) + (uint64_t)at->event))
         return false;
     if (at->event > inquiry->furthest)
         inquiry->furthest = at->event;
