@@ -97,7 +97,8 @@ static void drop_failure(struct of_store *store, struct of_shield *shield)
     shield->failure = NULL;
 }
 
-/* Undoes what the shard's lock guards in an entry that has just left the table. */
+/* Undoes what the shard's lock guards in an entry. This comes after it has left the table: an
+ * invalidation that does not find its tag returns, and no later get may hit it. */
 static void strip(struct of_store *store, struct of_entry *entry)
 {
     struct of_shield *shield = of_entry_shield(entry);
@@ -107,7 +108,8 @@ static void strip(struct of_store *store, struct of_entry *entry)
     }
 }
 
-/* For an entry that is out of the table, and that this thread took out of the policy. */
+/* For an entry that this thread took out of the policy, and that is out of the table by the time
+ * its shard is unlocked. */
 static void discard(struct of_store *store, struct of_entry *entry, oneflight_removal why,
                     struct of_debris *debris)
 {
@@ -150,12 +152,12 @@ static void deduct_locked(struct of_ledger *ledger, struct of_entry *entry)
         ledger->wraps--;
 }
 
-/* Takes an entry that has left the table out of the policy, unless an eviction already has. */
+/* Takes an entry out of the policy, unless an eviction already has. This comes before it leaves the
+ * table: whoever has seen it gone must find its room free, and so evict nothing for it. */
 static void write_off(struct of_store *store, struct of_entry *entry, oneflight_removal why,
                       struct of_debris *debris)
 {
     struct of_ledger *ledger = &store->ledger;
-    strip(store, entry);
     of_lock(&ledger->lock);
     bool ours = entry->policy != 0;
     if (ours) {
@@ -168,11 +170,19 @@ static void write_off(struct of_store *store, struct of_entry *entry, oneflight_
         discard(store, entry, why, debris);
 }
 
+static void take_out(struct of_store *store, struct of_shard *shard, struct of_entry *entry,
+                     uint64_t hash, oneflight_removal why, struct of_debris *debris)
+    OF_REQUIRES(shard->lock)
+{
+    write_off(store, entry, why, debris);
+    of_table_remove(&shard->table, root_of(store, shard), entry, hash);
+    strip(store, entry);
+}
+
 void of_store_remove_locked(struct of_store *store, struct of_shard *shard, struct of_entry *entry,
                             uint64_t hash, oneflight_removal why, struct of_debris *debris)
 {
-    of_table_remove(&shard->table, root_of(store, shard), entry, hash);
-    write_off(store, entry, why, debris);
+    take_out(store, shard, entry, hash, why, debris);
     fit(store, shard, shard->table.count, debris);
 }
 
@@ -181,13 +191,14 @@ void of_store_clear_locked(struct of_store *store, struct of_shard *shard, struc
     if (!shard->table.most)
         return;
     struct of_buckets buckets = of_table_buckets(root_of(store, shard));
-    discard_block(of_table_reset(&shard->table, root_of(store, shard)), debris);
     for (uint32_t cursor = 0; cursor < buckets.count;) {
         struct of_entry *entries[OF_SLICE];
         size_t count = of_table_slice(buckets, &cursor, entries);
         for (size_t i = 0; i < count; i++)
-            write_off(store, entries[i], ONEFLIGHT_REMOVAL_INVALIDATED, debris);
+            take_out(store, shard, entries[i], of_store_key_of(store, entries[i]).hash,
+                     ONEFLIGHT_REMOVAL_INVALIDATED, debris);
     }
+    discard_block(of_table_reset(&shard->table, root_of(store, shard)), debris);
     shard->sweep_at = ONEFLIGHT_FOREVER;
 }
 
@@ -364,9 +375,8 @@ void of_store_attach_locked(struct of_store *store, struct of_shard *shard, stru
 static int64_t sweep_slice_locked(struct of_store *store, struct of_shard *shard, uint32_t *cursor,
                                   int64_t now, struct of_debris *debris) OF_REQUIRES(shard->lock)
 {
-    of_table_root *root = root_of(store, shard);
     struct of_entry *entries[OF_SLICE];
-    size_t count = of_table_slice(of_table_buckets(root), cursor, entries);
+    size_t count = of_table_slice(of_table_buckets(root_of(store, shard)), cursor, entries);
     int64_t earliest = ONEFLIGHT_FOREVER;
     for (size_t i = 0; i < count; i++) {
         int64_t death = dead_at(store, entries[i]);
@@ -374,9 +384,8 @@ static int64_t sweep_slice_locked(struct of_store *store, struct of_shard *shard
             earliest = of_earlier(earliest, death);
             continue;
         }
-        of_table_remove(&shard->table, root, entries[i], of_store_key_of(store, entries[i]).hash);
-        write_off(store, entries[i], of_removal_at(entries[i], ONEFLIGHT_REMOVAL_EVICTED, now),
-                  debris);
+        take_out(store, shard, entries[i], of_store_key_of(store, entries[i]).hash,
+                 of_removal_at(entries[i], ONEFLIGHT_REMOVAL_EVICTED, now), debris);
     }
     return earliest;
 }

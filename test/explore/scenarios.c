@@ -94,6 +94,9 @@ const struct scenario scenarios[] = {
     /* Eviction */
     {"evict-hit", "manual max_entries=1 weight=16 listener: set a; get a | set b"},
     {"evict-replace", "manual max_entries=1 listener: set a; set b | set a; peek a, peek b"},
+    {"room-after-invalidate", "manual max_entries=1 listener: set a; invalidate a | peek a, set b"},
+    {"room-after-clear", "manual max_entries=1 listener: set a; clear | peek a, set b"},
+    {"tag-outlives-entry", "manual: set a tagged; invalidate a | invalidate_tag, peek a"},
     {"evict-invalidate", "manual max_entries=1 listener: set a tagged; get b | invalidate_tag"},
     {"evict-three",
      "manual max_entries=2 listener: set a; set b | set c | clear; peek a, peek b, peek c"},
