@@ -191,7 +191,8 @@ bool of_waiter_cancel(struct of_waiter *waiter, struct of_link *due)
 /* For a waiter's own thread, before it is armed. */
 static void give_up(struct of_waiter *waiter, oneflight_status status)
 {
-    interrupt(waiter, status, NULL);
+    struct of_link none = {&none, &none};
+    interrupt(waiter, status, &none);
 }
 
 void of_waiter_abandon(void *argument)
@@ -223,7 +224,8 @@ void of_waiter_watch(struct of_waiter *waiter, bool attended)
             of_list_append(&cancel->waiters, &waiter->cancel_link);
         }
         of_unlock(&cancel->lock);
-        if (!waiter->watched && !of_waiter_cancel(waiter, NULL))
+        struct of_link none = {&none, &none};
+        if (!waiter->watched && !of_waiter_cancel(waiter, &none))
             of_flight_abort(waiter->flight, waiter->flight->deadline);
     }
     /* A sleeping thread keeps real time by itself, but cannot see a custom clock jump. */
