@@ -139,7 +139,8 @@ void of_flights_refuse(struct of_task *first)
 {
     for (struct of_task *next; first; first = next) {
         next = first->sibling;
-        of_flight_drop(of_task_flight(first), ONEFLIGHT_ENOMEM);
+        bool called_off = atomic_load_explicit(&first->called_off, memory_order_relaxed);
+        of_flight_drop(of_task_flight(first), called_off ? ONEFLIGHT_ELOAD : ONEFLIGHT_ENOMEM);
     }
 }
 

@@ -28,7 +28,7 @@ enum of_departure {
 
 void of_flights_depart(struct of_task *first, enum of_departure departure);
 
-/* The task's `run` and the pool's `refuse`. */
+/* The task's `run`, and the pool's `refuse` for flights that are called off or lack resources. */
 void of_flights_run(struct of_task *first);
 void of_flights_refuse(struct of_task *first);
 

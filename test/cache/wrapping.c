@@ -172,17 +172,23 @@ TEST(wrapping, a_hook_sees_one_of_four_statuses_and_has_the_last_word)
 
 TEST(wrapping, a_hook_runs_with_eload_where_the_loader_can_no_longer_start)
 {
-    for (int closed = 0; closed < 2; closed++) {
+    for (int variant = 0; variant < 4; variant++) {
+        bool closed = variant & 1;
         struct hook hook = {0};
         struct call call;
-        oneflight_load *load = intercept(&call, REQUEST("a"));
+        options.nonblocking_loader = variant & 2;
+        open_parking();
+        start(&call, ASYNC, REQUEST("a"));
+        AWAIT(parked_count == 1);
+        oneflight_load *load = parked[0];
         oneflight_load_on_finish(load, note_finish, &hook);
         if (closed)
             oneflight_close(cache);
         advance(options.load_timeout);
         CHECK_STATUS(outcome(&call), closed ? ONEFLIGHT_ECLOSED : ONEFLIGHT_ELOADTIMEOUT, LED);
         oneflight_load_proceed(&load, 1);
-        CHECK(hook.calls == 1 && hook.status == ONEFLIGHT_ELOAD && origin.calls == 0);
+        CHECK(hook.calls == 1 && origin.calls == 0);
+        CHECK_EQ(hook.status, ONEFLIGHT_ELOAD);
         oneflight_load_finish(load, hook.status);
         CHECK_EQ(stats().unfinished, 0);
     }
