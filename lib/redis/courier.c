@@ -24,6 +24,8 @@ static void *run_courier(void *argument)
 {
     struct ofr_couriers *couriers = argument;
     pthread_mutex_lock(couriers->mutex);
+    couriers->starting--;
+    pthread_cond_broadcast(&couriers->idle);
     while (!couriers->stopping) {
         struct ofr_task *task = STAILQ_FIRST(&couriers->tasks);
         if (!task || couriers->paused) {
@@ -47,8 +49,10 @@ static void *run_courier(void *argument)
 static void add_courier_locked(struct ofr_couriers *couriers)
 {
     if (couriers->count < OFR_MAX_COURIERS &&
-        ofr_spawn(&couriers->threads[couriers->count], run_courier, couriers))
+        ofr_spawn(&couriers->threads[couriers->count], run_courier, couriers)) {
         couriers->count++;
+        couriers->starting++;
+    }
 }
 
 bool ofr_couriers_start_locked(struct ofr_couriers *couriers)
@@ -87,7 +91,8 @@ void ofr_couriers_pause_locked(struct ofr_couriers *couriers, int64_t deadline)
     for (size_t i = 0; i < couriers->count; i++)
         own += pthread_equal(couriers->threads[i], pthread_self()) != 0;
     couriers->paused = true;
-    while (couriers->running > own && ofr_wait_until(&couriers->idle, couriers->mutex, deadline))
+    while ((couriers->starting || couriers->running > own) &&
+           ofr_wait_until(&couriers->idle, couriers->mutex, deadline))
         continue;
 }
 

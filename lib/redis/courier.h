@@ -23,7 +23,7 @@ struct ofr_couriers {
     pthread_mutex_t *mutex; /* the tier's */
     pthread_cond_t work, idle;
     STAILQ_HEAD(, ofr_task) tasks;
-    size_t backlog, running;
+    size_t backlog, starting, running;
     bool progressed, paused, stopping;
     size_t count;
     pthread_t threads[OFR_MAX_COURIERS];
@@ -42,7 +42,7 @@ void ofr_couriers_watch_locked(struct ofr_couriers *couriers);
 /* Waits until no task is waiting or running. */
 void ofr_couriers_drain_locked(struct ofr_couriers *couriers);
 
-/* Around fork. Pausing waits until the deadline for the running tasks to end. */
+/* Around fork. Pausing waits, until the deadline, for couriers to start and their tasks to end. */
 void ofr_couriers_pause_locked(struct ofr_couriers *couriers, int64_t deadline);
 void ofr_couriers_resume_locked(struct ofr_couriers *couriers);
 

@@ -10,13 +10,25 @@
 
 #include <unistd.h>
 
-/* A courier that takes longer is stuck in the program's code, and that is a call in progress. */
-#define COURIER_PATIENCE ONEFLIGHT_SECOND
+/* A courier that takes longer is stuck in the program's code, and that is a call in progress. A
+ * pump that does is waiting for the network. */
+#define PATIENCE ONEFLIGHT_SECOND
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, oneflight_redis) tiers;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool registered;
+
+/* A pump that is starting or dialing works without the mutex, and may hold a lock of the resolver's
+ * or the allocator's. */
+static void lock_between_dials(oneflight_redis *tier)
+{
+    int64_t deadline = ofr_now() + PATIENCE;
+    pthread_mutex_lock(&tier->mutex);
+    while ((tier->state == OFR_STARTING || tier->dialing) &&
+           ofr_wait_until(&tier->changed, &tier->mutex, deadline))
+        continue;
+}
 
 /* In three passes, since a listener or callback of one tier may use another. */
 static void before_fork(void)
@@ -30,11 +42,11 @@ static void before_fork(void)
     LIST_FOREACH(tier, &tiers, all)
     {
         pthread_mutex_lock(&tier->mutex);
-        ofr_couriers_pause_locked(&tier->couriers, ofr_now() + COURIER_PATIENCE);
+        ofr_couriers_pause_locked(&tier->couriers, ofr_now() + PATIENCE);
         pthread_mutex_unlock(&tier->mutex);
     }
     LIST_FOREACH(tier, &tiers, all)
-    pthread_mutex_lock(&tier->mutex);
+    lock_between_dials(tier);
     pthread_setcancelstate(cancellation, NULL);
 }
 
@@ -51,7 +63,7 @@ static void make_dormant_locked(oneflight_redis *tier)
     if (tier->state != OFR_DORMANT)
         close(tier->bell);
     tier->state = OFR_DORMANT;
-    tier->asleep = tier->drop_posted = false;
+    tier->asleep = tier->dialing = tier->drop_posted = false;
     tier->drops_unfinished = 0;
     tier->stats = (oneflight_redis_stats){0};
     ofr_forget_invalidations_locked(tier);

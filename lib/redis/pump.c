@@ -77,9 +77,11 @@ static void dial_locked(struct pump *pump)
                             .timeout = tier->options.timeout,
                             .inbox = tier->id.text,
                             .script.names = &tier->names};
+    tier->dialing = true;
     pthread_mutex_unlock(&tier->mutex);
     bool connected = ofr_dial(&dial);
     pthread_mutex_lock(&tier->mutex);
+    tier->dialing = false;
     if (!connected) {
         memcpy(tier->stats.last_error, dial.problem, OFR_PROBLEM_SIZE);
         tier->refused = dial.refused;

@@ -47,7 +47,7 @@ struct oneflight_redis {
 
     pthread_t pump;
     int bell; /* an eventfd that wakes the pump */
-    bool asleep;
+    bool asleep, dialing;
     struct ofr_token id; /* of the present connection; only the pump changes it */
     struct ofr_script script;
     struct ofr_link commands, messages;

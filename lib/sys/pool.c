@@ -41,7 +41,7 @@ static struct of_task *hand_out_locked(struct of_pool *pool) OF_REQUIRES(pool->l
         if (!urgent && pool->threads - pool->aside >= pool->max_threads)
             break;
         struct of_thread thread;
-        if (!of_thread_start(&thread, work, pool)) {
+        if (!of_background_spawn(&thread, work, pool)) {
             /* A busy thread will come for it, unless that thread is the one waiting for it. */
             bool hopeless = urgent || pool->threads == pool->aside;
             return hopeless ? of_backlog_pop(&pool->backlog, SIZE_MAX) : NULL;
@@ -119,6 +119,7 @@ static void *work(void *argument)
     struct worker worker = {.pool = pool};
     of_cond_init(&worker.handed);
     own_pool = pool;
+    of_background_end(); /* of starting up */
     of_lock(&pool->lock);
     struct of_task *task = OF_CONTAINER(of_list_pop(&pool->starting), struct of_task, link);
     while (task) {

@@ -71,13 +71,30 @@ void of_background_begin(void)
     in_background = true;
 }
 
-void of_background_end(void)
+static void count_inactive(void)
 {
-    in_background = false;
     of_lock(&of_process_lock);
     if (--active_threads == 0 && forking_threads)
         of_cond_broadcast(&of_process_changed);
     of_unlock(&of_process_lock);
+}
+
+void of_background_end(void)
+{
+    in_background = false;
+    count_inactive();
+}
+
+bool of_background_spawn(struct of_thread *thread, void *(*run)(void *), void *argument)
+{
+    /* This does not give way to a waiting fork, which may be waiting for the caller. */
+    of_lock(&of_process_lock);
+    active_threads++;
+    of_unlock(&of_process_lock);
+    bool started = of_thread_start(thread, run, argument);
+    if (!started)
+        count_inactive();
+    return started;
 }
 
 bool of_in_background(void)

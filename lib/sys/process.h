@@ -3,8 +3,9 @@
  * fork.
  *
  * Fork must not catch a library thread holding a lock. Such a thread therefore counts as active
- * while it runs library code, and fork waits until none is. It does not count while it sleeps or
- * runs the program's code, which may well be waiting for the thread that forks.
+ * while it starts up or runs library code, and fork waits until none is. It does not count while it
+ * sleeps or runs the program's code, which may well be waiting for the thread that forks. Nor does
+ * it while it exits, since that runs the program's thread-local destructors.
  */
 #ifndef OF_SYS_PROCESS_H
 #define OF_SYS_PROCESS_H
@@ -32,6 +33,9 @@ void of_fork_unwatch_locked(struct of_fork_watch *watch) OF_REQUIRES(of_process_
 /* A library thread brackets each piece of its work with these, holding no lock. */
 void of_background_begin(void);
 void of_background_end(void);
+
+/* Starts a library thread inside such a bracket, which the thread has to end. */
+bool of_background_spawn(struct of_thread *thread, void *(*run)(void *), void *argument);
 
 /* Whether this is a library thread, in work that the program did not call for. */
 bool of_in_background(void);

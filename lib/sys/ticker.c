@@ -27,6 +27,7 @@ static bool sleep_until(struct of_ticker *ticker, int64_t due)
 {
     for (;;) {
         int64_t now = of_now(ticker->clock);
+        of_background_end();
         of_lock(&ticker->lock);
         plan_locked(ticker, due);
         bool stopping = ticker->stopping;
@@ -36,6 +37,7 @@ static bool sleep_until(struct of_ticker *ticker, int64_t due)
         else if (!stopping)
             of_cond_wait(&ticker->changed, &ticker->lock, of_sleep_for(ticker->clock, left));
         of_unlock(&ticker->lock);
+        of_background_begin();
         if (stopping || !left)
             return !stopping;
     }
@@ -44,11 +46,9 @@ static bool sleep_until(struct of_ticker *ticker, int64_t due)
 static void *run(void *argument)
 {
     struct of_ticker *ticker = argument;
-    for (int64_t due = INT64_MIN; sleep_until(ticker, due);) {
-        of_background_begin();
+    for (int64_t due = INT64_MIN; sleep_until(ticker, due);)
         due = ticker->tick(ticker);
-        of_background_end();
-    }
+    of_background_end();
     return NULL;
 }
 
@@ -56,7 +56,7 @@ bool of_ticker_start(struct of_ticker *ticker)
 {
     of_lock(&ticker->lock);
     if (!ticker->running && !ticker->stopping)
-        ticker->running = of_thread_start(&ticker->thread, run, ticker);
+        ticker->running = of_background_spawn(&ticker->thread, run, ticker);
     bool ready = ticker->running || ticker->stopping;
     atomic_store_explicit(&ticker->ready, ready, memory_order_relaxed);
     of_unlock(&ticker->lock);

@@ -19,6 +19,9 @@ add_cache_suite(cache_servers fork.c queue.c threads.c)
 # TSan otherwise ends any child of a threaded process that starts a thread.
 set_tests_properties(cache_servers PROPERTIES ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
 
+oneflight_add_suite(cache_fork_waits SOURCES fork_waits.c LIBRARIES oneflight_internal)
+target_link_options(cache_fork_waits PRIVATE "LINKER:--wrap=pthread_create,--wrap=pthread_cond_wait")
+
 if(CMAKE_CXX_COMPILER)
     oneflight_add_suite(cache_exceptions SOURCES exceptions.cpp)
     set_target_properties(cache_exceptions PROPERTIES CXX_STANDARD 11)
