@@ -51,19 +51,20 @@ static oneflight_status board_locked(const struct of_get *get, struct of_shard *
 {
     oneflight_cache *cache = get->cache;
     oneflight_source source = flight ? ONEFLIGHT_SOURCE_JOINED : ONEFLIGHT_SOURCE_LED;
-    if (!flight && !of_can_load(get))
-        return ONEFLIGHT_EINVAL;
-    if (of_cancelled(get->request->cancel))
-        return ONEFLIGHT_ECANCELED;
     if (!flight) {
+        if (!of_can_load(get))
+            return ONEFLIGHT_EINVAL;
+        if (of_cancelled(get->request->cancel))
+            return ONEFLIGHT_ECANCELED;
         struct of_plan plan = plan_for(get, priority);
         oneflight_status status =
             of_flight_lead_locked(&cache->tower, shard, &get->key, &plan, now, &flight);
         if (status != ONEFLIGHT_OK)
             return status;
     }
-    if (!of_waiter_attach(waiter, flight, get->request, source, now))
-        return ONEFLIGHT_EBUSY;
+    oneflight_status attached = of_waiter_attach(waiter, flight, get->request, source, now);
+    if (attached != ONEFLIGHT_OK)
+        return attached;
     flight->boarded_at = of_later(flight->boarded_at, now);
     of_count(&cache->store.counters, source == ONEFLIGHT_SOURCE_LED ? OF_LEADS : OF_JOINS, 1);
     return ONEFLIGHT_OK;

@@ -25,8 +25,9 @@ static void enlist(struct of_waiter *waiter, oneflight_load *flight)
     flight->joiner_count += counts_as_joiner(waiter);
 }
 
-bool of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
-                      const oneflight_request *request, oneflight_source source, int64_t now)
+oneflight_status of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
+                                  const oneflight_request *request, oneflight_source source,
+                                  int64_t now)
 {
     int64_t deadline = of_time_add(now, request->timeout);
     waiter->source = source;
@@ -38,15 +39,20 @@ bool of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
     waiter->armed = waiter->timed = waiter->watched = false;
     if (source == ONEFLIGHT_SOURCE_LED) { /* no other thread can reach the flight yet */
         enlist(waiter, flight);
-        return true;
+        return ONEFLIGHT_OK;
     }
     size_t limit = flight->tower->options->max_waiters;
+    oneflight_status status = ONEFLIGHT_OK;
     of_lock(&flight->lock);
-    bool room = !limit || flight->joiner_count < limit || waiter->impatient;
-    if (room)
+    /* The token is read under the lock, since its firing may be what has made room. */
+    if (of_cancelled(waiter->cancel))
+        status = ONEFLIGHT_ECANCELED;
+    else if (limit && flight->joiner_count >= limit && !waiter->impatient)
+        status = ONEFLIGHT_EBUSY;
+    else
         enlist(waiter, flight);
     of_unlock(&flight->lock);
-    return room;
+    return status;
 }
 
 /* ---- Completing ---- */

@@ -36,9 +36,11 @@ struct of_waiter {
 };
 
 /* Makes `waiter` the flight's leader or a joiner; its callback, context and queue must be set. The
- * shard's lock is held. False if the flight has all the joiners that it may have. */
-bool of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
-                      const oneflight_request *request, oneflight_source source, int64_t now);
+ * shard's lock is held. A joiner may get ECANCELED, or EBUSY if the flight has all the joiners that
+ * it may have. */
+oneflight_status of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
+                                  const oneflight_request *request, oneflight_source source,
+                                  int64_t now);
 
 /* Once the load has been started: puts the waiter where its token and its timeout reach it.
  * `attended`: its thread is going to sleep for this waiter and no other. */

@@ -37,6 +37,8 @@ const struct scenario scenarios[] = {
     {"cancel-get", "manual nonblocking: get a pending token | cancel token"},
     {"cancel-leader", "manual: get a token | get a | cancel token"},
     {"cancel-led", "manual nonblocking: async a pending token; get a | cancel token, finish a"},
+    {"cancel-makes-room", "manual nonblocking max_waiters=1: async a pending, async a token; "
+                          "get a token | cancel token"},
     {"timeout-finish", "manual nonblocking: get a pending timeout=2; advance 2 | finish a"},
     {"timeout-async",
      "manual nonblocking: async a pending timeout=2; advance 2, maintain | finish a"},
