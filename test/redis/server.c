@@ -4,10 +4,10 @@
 #include <ftw.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,19 +24,25 @@ void nap(void)
     usleep(1000);
 }
 
+/* Not by fork, which would empty the caches of this process's tiers behind a test's back. */
 pid_t spawn(const char *const *arguments, int input, int output)
 {
-    pid_t pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        if (input >= 0)
-            dup2(input, STDIN_FILENO);
-        if (output >= 0)
-            dup2(output, STDOUT_FILENO);
-        execv(arguments[0], (char *const *)arguments);
-        _exit(127);
+    enum { PREFIX = 3, ROOM = 64 };
+    const char *command[ROOM] = {"setpriv", "--pdeathsig", "KILL"};
+    for (size_t i = 0; arguments[i]; i++) {
+        cr_assert_lt(PREFIX + i + 1, ROOM);
+        command[PREFIX + i] = arguments[i];
     }
-    cr_assert_gt(pid, 0);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    if (output >= 0)
+        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    pid_t pid;
+    int error = posix_spawnp(&pid, command[0], &actions, NULL, (char *const *)command, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    cr_assert_eq(error, 0, "cannot run %s: %s", command[0], strerror(error));
     return pid;
 }
 
