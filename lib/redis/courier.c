@@ -39,7 +39,7 @@ static void *run_courier(void *argument)
         pthread_mutex_unlock(couriers->mutex);
         task->run(task);
         pthread_mutex_lock(couriers->mutex);
-        if (--couriers->running == 0)
+        if (--couriers->running == 0 || couriers->paused)
             pthread_cond_broadcast(&couriers->idle);
     }
     pthread_mutex_unlock(couriers->mutex);

@@ -19,39 +19,51 @@ static LIST_HEAD(, oneflight_redis) tiers;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool registered;
 
-/* A pump that is starting or dialing works without the mutex, and may hold a lock of the resolver's
- * or the allocator's. */
-static void lock_between_dials(oneflight_redis *tier)
+/* A pump dials without the mutex, and may then hold a lock of the resolver's or the allocator's. */
+static void pause_dialing_locked(oneflight_redis *tier, int64_t deadline)
 {
-    int64_t deadline = ofr_now() + PATIENCE;
-    pthread_mutex_lock(&tier->mutex);
-    while ((tier->state == OFR_STARTING || tier->dialing) &&
-           ofr_wait_until(&tier->changed, &tier->mutex, deadline))
+    tier->forking = true;
+    while (tier->dialing && ofr_wait_until(&tier->changed, &tier->mutex, deadline))
         continue;
 }
 
-/* In three passes, since a listener or callback of one tier may use another. */
+static void pause_couriers_locked(oneflight_redis *tier, int64_t deadline)
+{
+    ofr_couriers_pause_locked(&tier->couriers, deadline);
+}
+
+static void pause_all(void (*pause_locked)(oneflight_redis *tier, int64_t deadline))
+{
+    int64_t deadline = ofr_now() + PATIENCE;
+    oneflight_redis *tier;
+    LIST_FOREACH(tier, &tiers, all)
+    {
+        pthread_mutex_lock(&tier->mutex);
+        pause_locked(tier, deadline);
+        pthread_mutex_unlock(&tier->mutex);
+    }
+}
+
+/* In passes, since a listener or callback of one tier may use another. */
 static void before_fork(void)
 {
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_mutex_lock(&mutex);
+    pause_all(pause_dialing_locked);
     oneflight_redis *tier;
     LIST_FOREACH(tier, &tiers, all)
     oneflight_clear(tier->cache);
+    pause_all(pause_couriers_locked);
     LIST_FOREACH(tier, &tiers, all)
-    {
-        pthread_mutex_lock(&tier->mutex);
-        ofr_couriers_pause_locked(&tier->couriers, ofr_now() + PATIENCE);
-        pthread_mutex_unlock(&tier->mutex);
-    }
-    LIST_FOREACH(tier, &tiers, all)
-    lock_between_dials(tier);
+    pthread_mutex_lock(&tier->mutex);
     pthread_setcancelstate(cancellation, NULL);
 }
 
 static void resume_locked(oneflight_redis *tier)
 {
+    tier->forking = false;
+    pthread_cond_broadcast(&tier->changed);
     ofr_couriers_resume_locked(&tier->couriers);
 }
 
@@ -63,7 +75,7 @@ static void make_dormant_locked(oneflight_redis *tier)
     if (tier->state != OFR_DORMANT)
         close(tier->bell);
     tier->state = OFR_DORMANT;
-    tier->asleep = tier->dialing = tier->drop_posted = false;
+    tier->asleep = tier->dialing = tier->forking = tier->drop_posted = false;
     tier->drops_unfinished = 0;
     tier->stats = (oneflight_redis_stats){0};
     ofr_forget_invalidations_locked(tier);

@@ -72,6 +72,8 @@ static void go_offline_locked(struct pump *pump)
 static void dial_locked(struct pump *pump)
 {
     oneflight_redis *tier = pump->tier;
+    while (tier->forking && !tier->dialing)
+        pthread_cond_wait(&tier->changed, &tier->mutex);
     tier->id = ofr_token_new(); /* so that the leases of the last connection show as abandoned */
     struct ofr_dial dial = {.address = &tier->address,
                             .timeout = tier->options.timeout,
@@ -218,6 +220,7 @@ bool ofr_start_locked(oneflight_redis *tier)
     if (tier->bell >= 0 && ofr_couriers_start_locked(&tier->couriers) &&
         ofr_spawn(&tier->pump, run_pump, tier)) {
         tier->state = OFR_STARTING;
+        tier->dialing = true;
         return true;
     }
     if (tier->bell >= 0)

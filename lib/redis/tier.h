@@ -37,7 +37,7 @@ struct oneflight_redis {
     bool cache_nothing;
 
     pthread_mutex_t mutex;
-    pthread_cond_t changed; /* the state, the end of an invalidation, or the last job's */
+    pthread_cond_t changed; /* the state, or the end of an invalidation, a fork or the last job */
     enum ofr_state state;
     bool refused;  /* see ofr_dial */
     bool closing;  /* the cache is about to be freed: start nothing that would touch it */
@@ -47,7 +47,9 @@ struct oneflight_redis {
 
     pthread_t pump;
     int bell; /* an eventfd that wakes the pump */
-    bool asleep, dialing;
+    bool asleep;
+    bool dialing;        /* its start-up counts as part of its first dial */
+    bool forking;        /* it is to begin no other */
     struct ofr_token id; /* of the present connection; only the pump changes it */
     struct ofr_script script;
     struct ofr_link commands, messages;

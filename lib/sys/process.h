@@ -4,8 +4,9 @@
  *
  * Fork must not catch a library thread holding a lock. Such a thread therefore counts as active
  * while it starts up or runs library code, and fork waits until none is. It does not count while it
- * sleeps or runs the program's code, which may well be waiting for the thread that forks. Nor does
- * it while it exits, since that runs the program's thread-local destructors.
+ * sleeps or runs the program's code (its clock and allocator aside), which may well be waiting for
+ * the thread that forks. Nor does it while it exits, since that runs the program's thread-local
+ * destructors.
  */
 #ifndef OF_SYS_PROCESS_H
 #define OF_SYS_PROCESS_H

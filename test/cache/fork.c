@@ -294,3 +294,27 @@ TEST(fork, from_the_callback_of_a_finished_load)
     }
     check_exit(forked);
 }
+
+static void fork_and_wait(oneflight_result *result, void *context)
+{
+    CHECK(!pthread_equal(pthread_self(), *(pthread_t *)context));
+    oneflight_release(result);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    check_exit(child);
+    has_forked = true;
+}
+
+TEST(fork, on_a_loader_thread_does_not_wait_for_itself)
+{
+    struct script script = {.held = true};
+    const oneflight_request request = REQUEST("a", BY(&script));
+    oneflight_result result;
+    pthread_t test_thread = pthread_self();
+    open_warm_cache();
+    oneflight_get_async(cache, &request, &result, fork_and_wait, &test_thread);
+    latch_open(&script.latch);
+    AWAIT(has_forked);
+    use_everything();
+}

@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+TestSuite(fork_waits, .timeout = 60);
+
 static sem_t arrived, let_go;
 static atomic_int held;
 static bool hold_at_start;
