@@ -88,7 +88,8 @@ struct of_debt of_limbo_retire(struct of_limbo *limbo, struct of_entries *entrie
         entry->gone.stamp = ticket;
         debt.bytes += put_locked(stripe, entry->policy ? &stripe->chores : &stripe->waiting, entry);
     }
-    if (stripe->chores.count || stripe->bytes >= stripe->collect_at)
+    /* A store that is waiting at the bound keeps moving collect_at on. */
+    if (stripe->chores.count || stripe->bytes >= stripe->collect_at || stripe->bytes > STRIPE_BYTES)
         debt.stripe = stripe;
     of_unlock(&stripe->lock);
     return debt;
