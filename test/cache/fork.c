@@ -162,8 +162,11 @@ static void stop_until_forked(void)
     }
 }
 
+static _Thread_local bool destroyed_here;
+
 static void stop_in_destructor(void *object)
 {
+    destroyed_here = true;
     destroy_object(object);
     stop_until_forked();
 }
@@ -187,7 +190,12 @@ static void fork_while_the_timer_thread_is_stopped(void)
 {
     forking_thread = pthread_self();
     open_warm_cache();
-    CHECK_OK(oneflight_set_object(cache, "a", 1, &expiring, 0, stop_in_destructor, 1));
+    /* If the entry is swept before the set has returned, it is the set that destroys it. */
+    do {
+        destroyed_here = false;
+        expiring.destroyed = 0;
+        CHECK_OK(oneflight_set_object(cache, "a", 1, &expiring, 0, stop_in_destructor, 1));
+    } while (destroyed_here);
     AWAIT(stopped);
     check_exit(fork_to(use_everything_and_destroy_once));
     has_forked = true;

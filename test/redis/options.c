@@ -111,7 +111,7 @@ static void listen_on_loopback(bool as_cluster)
 {
     server_kill(&redis);
     redis.port = free_port();
-    while (as_cluster && (!redis.bus_port || redis.bus_port == redis.port))
+    if (as_cluster)
         redis.bus_port = free_port();
     server_start(&redis);
 }
@@ -164,9 +164,7 @@ Test(options, a_server_that_rejects_the_url_fails_the_start)
 Test(options, a_cluster_leads_the_tier_to_the_node_with_its_slot)
 {
     listen_on_loopback(true);
-    struct server empty = {.port = free_port()};
-    while (!empty.bus_port || empty.bus_port == empty.port)
-        empty.bus_port = free_port();
+    struct server empty = {.port = free_port(), .bus_port = free_port()};
     server_start(&empty);
     server_run(&redis, "CLUSTER ADDSLOTSRANGE 0 16383");
     server_run(&empty, "CLUSTER MEET 127.0.0.1 %d %d", redis.port, redis.bus_port);

@@ -20,7 +20,7 @@ void nap(void);
 /* Runs a program that dies with the test. `input` and `output` may be -1. */
 pid_t spawn(const char *const *arguments, int input, int output);
 
-/* A port on loopback that is free at the moment. */
+/* A port on loopback that nobody listens on, reserved until the test ends. */
 int free_port(void);
 
 struct server {
