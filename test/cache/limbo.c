@@ -25,8 +25,10 @@ Test(limbo, past_the_bound_every_store_waits_for_a_stopped_reader, .timeout = 60
         of_entries_push(&removed, entry);
         struct of_debt debt = of_limbo_retire(&limbo, &removed);
         retired += debt.bytes;
-        excused += retired > BOUND && !debt.stripe;
+        int64_t before = of_monotonic_now();
         of_limbo_pay(&limbo, debt, 0);
+        /* It sleeps for at least this long before it gives up. */
+        excused += retired > BOUND && of_monotonic_now() - before < 24 * ONEFLIGHT_MILLISECOND;
     }
 
     of_epoch_leave(&reader->epoch);
