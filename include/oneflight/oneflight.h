@@ -17,7 +17,7 @@
  * - The library starts its threads when it first needs them, with asynchronous signals blocked.
  * - After fork, parent and child can both go on using a cache that had no call in progress and
  *   stats.unfinished at 0. If a loader thread was still inside the program's code, the child never
- *   frees the record of that load. fork waits for library threads to leave a custom clock or
+ *   frees the record of that load. fork waits for this library's threads to leave a custom clock or
  *   allocator, so do not call it while holding a lock that those take.
  */
 #ifndef ONEFLIGHT_ONEFLIGHT_H

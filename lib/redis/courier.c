@@ -85,12 +85,16 @@ void ofr_couriers_drain_locked(struct ofr_couriers *couriers)
         pthread_cond_wait(&couriers->idle, couriers->mutex);
 }
 
-void ofr_couriers_pause_locked(struct ofr_couriers *couriers, int64_t deadline)
+void ofr_couriers_pause_locked(struct ofr_couriers *couriers)
+{
+    couriers->paused = true;
+}
+
+void ofr_couriers_await_pause_locked(struct ofr_couriers *couriers, int64_t deadline)
 {
     size_t own = 0; /* a callback can fork */
     for (size_t i = 0; i < couriers->count; i++)
         own += pthread_equal(couriers->threads[i], pthread_self()) != 0;
-    couriers->paused = true;
     while ((couriers->starting || couriers->running > own) &&
            ofr_wait_until(&couriers->idle, couriers->mutex, deadline))
         continue;

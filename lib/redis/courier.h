@@ -42,8 +42,9 @@ void ofr_couriers_watch_locked(struct ofr_couriers *couriers);
 /* Waits until no task is waiting or running. */
 void ofr_couriers_drain_locked(struct ofr_couriers *couriers);
 
-/* Around fork. Pausing waits, until the deadline, for couriers to start and their tasks to end. */
-void ofr_couriers_pause_locked(struct ofr_couriers *couriers, int64_t deadline);
+/* Around fork. The wait is for couriers to start and for running tasks to end. */
+void ofr_couriers_pause_locked(struct ofr_couriers *couriers);
+void ofr_couriers_await_pause_locked(struct ofr_couriers *couriers, int64_t deadline);
 void ofr_couriers_resume_locked(struct ofr_couriers *couriers);
 
 #endif
