@@ -11,7 +11,7 @@ if(NOT ONEFLIGHT_SETPRIV)
     oneflight_skip("the tests of the Redis tier" util-linux)
     return()
 endif()
-oneflight_need(ok "the tests of the Redis tier" hiredis)
+oneflight_need(ok "the tests of the Redis tier" hiredis liburiparser)
 
 add_executable(redis-test-client client.c)
 oneflight_strict(redis-test-client)
@@ -25,3 +25,10 @@ oneflight_add_suite(test-redis
 add_dependencies(test-redis redis-test-client)
 target_compile_definitions(test-redis PRIVATE
     REDIS_SERVER="${ONEFLIGHT_REDIS_SERVER}" CLIENT="$<TARGET_FILE:redis-test-client>")
+
+oneflight_add_suite(test-redis-fork
+    SOURCES fleet.c server.c fork_waits.c
+    LIBRARIES oneflight_redis_objects oneflight::testing PkgConfig::hiredis PkgConfig::liburiparser)
+target_include_directories(test-redis-fork PRIVATE "${PROJECT_SOURCE_DIR}/lib/redis")
+target_compile_definitions(test-redis-fork PRIVATE REDIS_SERVER="${ONEFLIGHT_REDIS_SERVER}")
+target_link_options(test-redis-fork PRIVATE LINKER:--wrap=pthread_cond_timedwait)
