@@ -58,7 +58,13 @@ typedef struct oneflight_redis_options {
  * A loader that sets an object fails with ELOAD and the error_code ENOTSUP.
  *
  * fork empties the cache, in the parent too, because the child hears of no invalidation until its
- * first miss has made it a connection of its own.
+ * first miss has made it a connection of its own. So fork runs on_remove and destructors, on the
+ * forking thread and under a lock. There they must not get or store, make or free a tier, fork, or
+ * take a lock that is held across the fork.
+ *
+ * fork waits only a second for the program's code on the tier's own threads. What is still running
+ * then is a call in progress, and the child must not use that cache. A child that is forked from
+ * one of those threads must exec or _exit.
  */
 ONEFLIGHT_API oneflight_status oneflight_redis_new(const oneflight_redis_options *options,
                                                    const oneflight_options *cache_options,

@@ -19,38 +19,62 @@ static LIST_HEAD(, oneflight_redis) tiers;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool registered;
 
-static void pause_threads(oneflight_redis *tier)
+/* A pump dials without the mutex, and may then hold a lock of the resolver's or the allocator's. */
+static void pause_dialing_locked(oneflight_redis *tier)
 {
-    pthread_mutex_lock(&tier->mutex);
-    ofr_couriers_pause_locked(&tier->couriers);
-    pthread_mutex_unlock(&tier->mutex);
+    tier->forking = true;
 }
 
-/* A pump dials without the mutex, and may then hold a lock of the resolver's or the allocator's. */
-static void await_threads(oneflight_redis *tier, int64_t deadline)
+static void await_dial_locked(oneflight_redis *tier, int64_t deadline)
 {
-    pthread_mutex_lock(&tier->mutex);
-    ofr_couriers_await_pause_locked(&tier->couriers, deadline);
     while (tier->dialing && ofr_wait_until(&tier->changed, &tier->mutex, deadline))
         continue;
-    pthread_mutex_unlock(&tier->mutex);
 }
 
-/* In passes, since a listener or callback of one tier may use another. All are paused before any is
- * waited for, so that one which uses up the time leaves the others no less of it. */
+static void pause_couriers_locked(oneflight_redis *tier)
+{
+    ofr_couriers_pause_locked(&tier->couriers);
+}
+
+static void await_couriers_locked(oneflight_redis *tier, int64_t deadline)
+{
+    ofr_couriers_await_pause_locked(&tier->couriers, deadline);
+}
+
+/* All are paused before any is waited for, so that one which uses up the time leaves the others no
+ * less of it. One mutex at a time, since a listener or callback of one tier may use another. */
+static void pause_all(void (*pause_locked)(oneflight_redis *tier),
+                      void (*await_locked)(oneflight_redis *tier, int64_t deadline))
+{
+    oneflight_redis *tier;
+    LIST_FOREACH(tier, &tiers, all)
+    {
+        pthread_mutex_lock(&tier->mutex);
+        pause_locked(tier);
+        pthread_mutex_unlock(&tier->mutex);
+    }
+    int64_t deadline = ofr_now() + PATIENCE;
+    LIST_FOREACH(tier, &tiers, all)
+    {
+        pthread_mutex_lock(&tier->mutex);
+        await_locked(tier, deadline);
+        pthread_mutex_unlock(&tier->mutex);
+    }
+}
+
+/* Dials are slow in every outage, so they are awaited first: what is stored after the clear reaches
+ * the child, and paused couriers deliver no invalidation. The couriers are paused last because the
+ * clear runs listeners, which may wait for them. */
 static void before_fork(void)
 {
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_mutex_lock(&mutex);
+    pause_all(pause_dialing_locked, await_dial_locked);
     oneflight_redis *tier;
     LIST_FOREACH(tier, &tiers, all)
     oneflight_clear(tier->cache);
-    LIST_FOREACH(tier, &tiers, all)
-    pause_threads(tier);
-    int64_t deadline = ofr_now() + PATIENCE;
-    LIST_FOREACH(tier, &tiers, all)
-    await_threads(tier, deadline);
+    pause_all(pause_couriers_locked, await_couriers_locked);
     LIST_FOREACH(tier, &tiers, all)
     pthread_mutex_lock(&tier->mutex);
     pthread_setcancelstate(cancellation, NULL);
@@ -58,8 +82,9 @@ static void before_fork(void)
 
 static void resume_locked(oneflight_redis *tier)
 {
-    ofr_couriers_resume_locked(&tier->couriers);
+    tier->forking = false;
     pthread_cond_broadcast(&tier->changed);
+    ofr_couriers_resume_locked(&tier->couriers);
 }
 
 /* Closing a socket sends nothing, so the parent's connections are unharmed. */
@@ -70,7 +95,7 @@ static void make_dormant_locked(oneflight_redis *tier)
     if (tier->state != OFR_DORMANT)
         close(tier->bell);
     tier->state = OFR_DORMANT;
-    tier->asleep = tier->dialing = tier->drop_posted = false;
+    tier->asleep = tier->dialing = tier->forking = tier->drop_posted = false;
     tier->drops_unfinished = 0;
     tier->stats = (oneflight_redis_stats){0};
     ofr_forget_invalidations_locked(tier);

@@ -72,7 +72,7 @@ static void go_offline_locked(struct pump *pump)
 static void dial_locked(struct pump *pump)
 {
     oneflight_redis *tier = pump->tier;
-    while (tier->couriers.paused && !tier->dialing) /* a fork is under way */
+    while (tier->forking && !tier->dialing)
         pthread_cond_wait(&tier->changed, &tier->mutex);
     tier->id = ofr_token_new(); /* so that the leases of the last connection show as abandoned */
     struct ofr_dial dial = {.address = &tier->address,

@@ -49,6 +49,7 @@ struct oneflight_redis {
     int bell; /* an eventfd that wakes the pump */
     bool asleep;
     bool dialing;        /* its start-up counts as part of its first dial */
+    bool forking;        /* it is to begin no other */
     struct ofr_token id; /* of the present connection; only the pump changes it */
     struct ofr_script script;
     struct ofr_link commands, messages;

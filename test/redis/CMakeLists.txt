@@ -31,4 +31,5 @@ oneflight_add_suite(test-redis-fork
     LIBRARIES oneflight_redis_objects oneflight::testing PkgConfig::hiredis PkgConfig::liburiparser)
 target_include_directories(test-redis-fork PRIVATE "${PROJECT_SOURCE_DIR}/lib/redis")
 target_compile_definitions(test-redis-fork PRIVATE REDIS_SERVER="${ONEFLIGHT_REDIS_SERVER}")
-target_link_options(test-redis-fork PRIVATE LINKER:--wrap=pthread_cond_timedwait)
+target_link_options(test-redis-fork PRIVATE
+    "LINKER:--wrap=pthread_cond_wait,--wrap=pthread_cond_timedwait")

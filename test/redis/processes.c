@@ -172,22 +172,3 @@ Test(processes, a_forked_child_holds_nothing_until_it_has_its_own_connections)
     expect(&client, "got v1");
     stop(&client, 0);
 }
-
-Test(processes, fork_waits_for_an_attempt_to_connect_but_not_for_ever)
-{
-    shared.timeout = ONEFLIGHT_HOUR;
-    oneflight_redis *tier = join();
-    server_run(&redis, "CLIENT PAUSE 3600000 WRITE");
-    server_run(&redis, "CLIENT KILL TYPE pubsub");
-    EVENTUALLY(server_says(&redis, "INFO clients", "blocked_clients:1"));
-
-    int64_t before = real_now();
-    pid_t child = fork();
-    if (child == 0)
-        _exit(0);
-    int64_t waited = real_now() - before;
-    cr_assert_eq(waitpid(child, NULL, 0), child);
-    server_run(&redis, "CLIENT UNPAUSE");
-    EVENTUALLY(stats_of(tier).connected);
-    cr_assert_geq(waited, ONEFLIGHT_SECOND);
-}
