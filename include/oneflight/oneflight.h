@@ -41,7 +41,7 @@
 #include <stdint.h>
 
 #define ONEFLIGHT_VERSION_MAJOR 0
-#define ONEFLIGHT_VERSION_MINOR 2
+#define ONEFLIGHT_VERSION_MINOR 3
 #define ONEFLIGHT_VERSION_PATCH 0
 
 #if defined(__GNUC__)
@@ -73,7 +73,7 @@ inline void oneflight_catch_all(void (*run)(void *), void *argument)
 extern "C" {
 #endif
 
-/* The version of the library that is loaded, such as "0.2.0". */
+/* The version of the library that is loaded, such as "0.3.0". */
 ONEFLIGHT_API const char *oneflight_version(void);
 
 /* ---- Time and limits ---- */
@@ -164,6 +164,7 @@ ONEFLIGHT_API const void *oneflight_result_error_object(const oneflight_result *
 
 typedef struct oneflight_cache oneflight_cache;
 typedef struct oneflight_load oneflight_load;
+typedef struct oneflight_origin oneflight_origin;
 
 /*
  * Fetches the value of oneflight_load_key(load). It returns
@@ -461,6 +462,13 @@ typedef struct oneflight_options {
     /* Any of ONEFLIGHT_BATCH_DONE_ON_RETURN, ONEFLIGHT_NO_RESTORE and ONEFLIGHT_CLEAR_AFTER_FORK.
      */
     uint64_t flags;
+
+    /* What this cache's loaders ask. It learns how many calls it can take at once. */
+    oneflight_origin *origin;
+    /* The most keys in one call of batch_loader, to which single gets and refreshes then go too. */
+    size_t max_batch_size;
+    /* How long a load that could start waits for others to share its call. */
+    oneflight_duration batch_delay;
 } oneflight_options;
 
 #define ONEFLIGHT_OPTIONS_INIT                                                                     \
@@ -468,7 +476,7 @@ typedef struct oneflight_options {
         sizeof(oneflight_options), NULL, NULL, 300 * ONEFLIGHT_SECOND, ONEFLIGHT_MINUTE,           \
             ONEFLIGHT_MINUTE, false, false, false, 256, NULL, NULL, NULL, 0, 0, NULL, NULL, 0.0,   \
             0.0, 0, 0, 0, 0, 0, 0, 0, NULL, NULL, NULL, ONEFLIGHT_EXCEPTION_GUARD, 0, 0, 0, NULL,  \
-            NULL, NULL, 0, 0                                                                       \
+            NULL, NULL, 0, 0, NULL, 0, 0                                                           \
     }
 
 /* ONEFLIGHT_OPTIONS_INIT for languages without macros. `size` is that of the caller's struct: what

@@ -297,7 +297,7 @@ TEST(arguments, newer_structs_are_accepted_while_their_unknown_bytes_are_zero)
 
 /* Tail padding would be uninitialised bytes where a later release puts a field. */
 #define ENDS_WITH(type, field) (sizeof(type) == offsetof(type, field) + sizeof(((type *)0)->field))
-_Static_assert(ENDS_WITH(oneflight_options, flags), "no tail padding");
+_Static_assert(ENDS_WITH(oneflight_options, batch_delay), "no tail padding");
 _Static_assert(ENDS_WITH(oneflight_request, reserved), "no tail padding");
 _Static_assert(sizeof(void *) != 8 || sizeof(oneflight_result) == 80, "a result's size is frozen");
 
