@@ -13,7 +13,7 @@ struct item {
     unsigned rank;
 };
 
-enum { VALUES = 1, OTHER_ENTRIES = 2, JOINABLE_FLIGHTS = 4, BEATEN_FLIGHTS = 8 };
+enum { VALUES = 1, OTHER_ENTRIES = 2, JOINABLE_FLIGHTS = 4 };
 
 /* The keys are halved until a shard has about this many in a part. Each part means another scan of
  * all tables, so there is a limit to their number. */
@@ -99,7 +99,7 @@ static void hold_flights(struct items *items, struct of_shard *shard, struct cur
         const struct of_key *key = &flight->listing.key;
         /* One item for each key is enough. */
         if (key->slot >= from.slot && of_part_has(from.part, key->hash) &&
-            (flight->listing.joinable || kinds & BEATEN_FLIGHTS) &&
+            flight->listing.joinable &&
             !(kinds & OTHER_ENTRIES && of_shard_find(shard, key)))
             items->at[items->count++] = (struct item){.flight = of_flight_hold(flight)};
     }
@@ -252,44 +252,4 @@ oneflight_status oneflight_invalidate_matching(oneflight_cache *cache,
         release_items(&items);
     } while (advance(&cursor, items.end));
     return ONEFLIGHT_OK;
-}
-
-/* ---- Loads ---- */
-
-static oneflight_load_info describe(oneflight_load *flight, int64_t now)
-{
-    oneflight_load_info info = {.key = flight->listing.key.data,
-                                .key_size = flight->listing.key.size,
-                                .age = of_time_until(now, flight->terms.led_at),
-                                .queued = !of_flight_started(flight),
-                                .refresh = flight->terms.cause != OF_MISS,
-                                .beaten = oneflight_load_beaten(flight)};
-    struct of_shard *shard = of_flight_lock_shard(flight);
-    OF_LOCK(&flight->lock, of_flight_lock);
-    info.waiters = flight->waiters.count + flight->progress.leader_loads;
-    OF_UNLOCK(&flight->lock, of_flight_lock);
-    of_unlock_shard(shard);
-    return info;
-}
-
-oneflight_status oneflight_list_loads(oneflight_cache *cache, oneflight_load_visitor *visit,
-                                      void *context)
-{
-    if (!cache || !visit)
-        return ONEFLIGHT_EINVAL;
-    oneflight_status status = ONEFLIGHT_OK;
-    struct items items;
-    for (struct cursor cursor = {0}; cursor.slot < OF_SLOTS; cursor.slot = items.end) {
-        if (!hold_items(&items, &cache->store, cursor, JOINABLE_FLIGHTS | BEATEN_FLIGHTS))
-            status = ONEFLIGHT_ENOMEM;
-        of_callout_begin();
-        for (size_t i = 0; i < items.count; i++) {
-            oneflight_load_info info = describe(items.at[i].flight, items.now);
-            if (items.now < of_flight_deadline(items.at[i].flight))
-                visit(&info, context);
-        }
-        of_callout_end();
-        release_items(&items);
-    }
-    return status;
 }
