@@ -30,6 +30,15 @@ static inline struct value value_of(const struct key *key)
     return value;
 }
 
+/* Values of mixed sizes have 64 to 511 bytes, and begin like the others. */
+enum { LARGEST_MIXED_SIZE = 511, MEAN_MIXED_SIZE = 288 };
+
+static inline size_t mixed_size_of(const struct key *key)
+{
+    const size_t sizes = LARGEST_MIXED_SIZE + 1 - sizeof(struct value);
+    return sizeof(struct value) + (size_t)((key->words[0] >> 32) * sizes >> 32);
+}
+
 /* Every get reads its value through this. */
 static inline size_t is_wrong(const void *value, const struct key *key)
 {
@@ -50,7 +59,8 @@ struct contender {
 };
 
 extern const struct contender oneflight_contender, shielded_contender, idle_contender,
-    cost_contender, objects_contender, cpp_contender, mutex_lru_contender, ttl_lru_contender,
+    cost_contender, objects_contender, request_contender, mixed_contender, many_8_contender,
+    many_32_contender, many_1000_contender, cpp_contender, mutex_lru_contender, ttl_lru_contender,
     hyper_clock_contender, rocksdb_lru_contender, tbb_contender;
 
 #ifdef __cplusplus

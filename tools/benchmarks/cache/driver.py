@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from results import CACHES, RELEASE, WORKLOADS
-from sections import SECTIONS, Bench, progress
+from sections import COUNTED_GETS, SECTIONS, Bench, progress
 from workers import WorkerError, Workers
 
 EPILOG = """\
@@ -18,10 +18,10 @@ Each LIST is separated by commas. The whole run takes about six minutes, and the
   tools/bench --sections speed --caches oneflight,release,ttl-lru --workloads churn --threads 2
   tools/bench --sections counts,hand-over --caches oneflight
 
-Profiles of one workload and of one miss:
+With --build FOLDER as its first option, it installs and builds nothing, and measures the
+oneflight-bench of that build. Profiles of one workload and of one miss:
   echo 2 3000 | perf record -g build/bench/bin/oneflight-bench throughput oneflight churn
-  valgrind --tool=callgrind --collect-bus=yes --toggle-collect='counted_gets*' \\
-      build/bench/bin/oneflight-bench misses oneflight 10000
+  tools/bench --build build/release --sections instructions --gets miss --profiles build/profiles
 
 Hit ratios on real traces need those traces, and come from tools/replay/hit-ratios.
 """
@@ -54,7 +54,12 @@ def parse_flags() -> argparse.Namespace:
     add = parser.add_argument
     add("--program", required=True, help=argparse.SUPPRESS)
     add("--release-library-folder", help=argparse.SUPPRESS)
-    lists = {"--sections": list(SECTIONS), "--workloads": list(WORKLOADS), "--caches": list(CACHES)}
+    lists = {
+        "--sections": list(SECTIONS),
+        "--workloads": list(WORKLOADS),
+        "--caches": list(CACHES),
+        "--gets": list(COUNTED_GETS),
+    }
     for flag, names in lists.items():
         add(flag, type=names_from(names), default=names, metavar="LIST", help=", ".join(names))
     add(
@@ -67,6 +72,7 @@ def parse_flags() -> argparse.Namespace:
     add("--runs", type=positive, default=5, metavar="N", help="runs for each median (default: 5)")
     add("--millis", type=positive, default=200, metavar="N", help="length of a run (default: 200)")
     add("--spread", action="store_true", help="show the lowest and highest run beside each median")
+    add("--profiles", type=Path, metavar="FOLDER", help="keep callgrind's profiles there")
     return parser.parse_args()
 
 
@@ -84,8 +90,11 @@ def main() -> None:
 
     print(f"{machine()}. Medians of {flags.runs} runs, which for speeds last {flags.millis} ms.")
     with tempfile.TemporaryDirectory(prefix="oneflight-bench-") as scratch:
-        bench = Bench(flags, Workers(flags.program, flags.release_library_folder, Path(scratch)))
+        profiles = flags.profiles or Path(scratch)
+        workers = Workers(flags.program, flags.release_library_folder, Path(scratch), profiles)
+        bench = Bench(flags, workers)
         try:
+            profiles.mkdir(parents=True, exist_ok=True)
             for section in flags.sections:
                 for table in SECTIONS[section](bench):
                     progress("")

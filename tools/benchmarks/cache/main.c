@@ -24,7 +24,8 @@ static const char usage[] =
     "  stream WORKLOAD              the number of keys, the bound and the ids of the stream, as\n"
     "                               native 32-bit integers\n"
     "\n"
-    "Caches: oneflight, shielded, idle, cost, objects, ttl-lru, mutex-lru\n"
+    "Caches: oneflight, shielded, idle, cost, objects, request, mixed, many-8, many-32,\n"
+    "        many-1000, ttl-lru, mutex-lru\n"
     "With peers built in: cpp, hyperclock, rocksdb-lru, tbb\n"
     "Workloads: hot, zipf, uniform, churn\n";
 
@@ -32,7 +33,8 @@ static const struct contender *contender_named(const char *name)
 {
     static const struct contender *const contenders[] = {
         &oneflight_contender, &shielded_contender,    &idle_contender,        &cost_contender,
-        &objects_contender,   &ttl_lru_contender,     &mutex_lru_contender,
+        &objects_contender,   &request_contender,     &mixed_contender,       &many_8_contender,
+        &many_32_contender,   &many_1000_contender,   &ttl_lru_contender,     &mutex_lru_contender,
 #ifdef BENCH_PEERS
         &cpp_contender,       &hyper_clock_contender, &rocksdb_lru_contender, &tbb_contender,
 #endif

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 RELEASE = "release"
 CACHES = {
     "oneflight": "oneflight",
-    RELEASE: "0.1.0",
+    RELEASE: "0.2.0",
     "shielded": "with shield",
     "idle": "with idle_ttl",
     "cost": "by cost",

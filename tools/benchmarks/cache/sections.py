@@ -29,6 +29,16 @@ GLIBC_SETTINGS = {
         "MALLOC_MMAP_THRESHOLD_=32768",
     ],
 }
+# For each kind of get: its row, the command of oneflight-bench, and the variant that it runs.
+COUNTED_GETS = {
+    "miss": ("An evicting miss", "misses", "oneflight"),
+    "request": ("The same through get_with", "misses", "request"),
+    "mixed": ("The same under max_bytes, with mixed sizes", "misses", "mixed"),
+    "objects": ("The same with objects", "misses", "objects"),
+    "shielded": ("The same with refresh, stale windows and limits", "misses", "shielded"),
+    "hit": ("A hit and its release", "hits", "oneflight"),
+    "many": ("The same in a get_many of 8", "hits", "many-8"),
+}
 OTHER_ALLOCATORS = ("tcmalloc_minimal", "jemalloc", "mimalloc")
 
 
@@ -109,6 +119,14 @@ class Bench:
                 for cache, figures in zip(caches, counted):
                     table.add(f"{name}, instructions", cache, figures["instructions"])
                     table.add(f"{name}, locked operations", cache, figures["locked"])
+        yield table
+
+    def instructions(self) -> Iterator[Table]:
+        table = Table("Instructions for each key, under callgrind")
+        for name in self.flags.gets:
+            row, kind, way = COUNTED_GETS[name]
+            for cache in self.chosen("oneflight", RELEASE):
+                table.add(row, cache, self.workers.count(cache, kind, way)["instructions"])
         yield table
 
     def hand_over(self) -> Iterator[Table]:
@@ -218,6 +236,7 @@ class Bench:
 SECTIONS = {
     "speed": Bench.speed,
     "counts": Bench.counts,
+    "instructions": Bench.instructions,
     "hand-over": Bench.hand_over,
     "sets": Bench.sets,
     "memory": Bench.memory,

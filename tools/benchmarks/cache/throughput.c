@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { GETS_BETWEEN_STOP_CHECKS = 256, SETTLING_GETS = 1 << 20, MAX_THREADS = 1024 };
+enum { GETS_BETWEEN_STOP_CHECKS = CLAIM / 2, SETTLING_GETS = 1 << 20, MAX_THREADS = 1024 };
 
 /*
  * The threads share one stream and claim it piece by piece. If each walked it alone, one would soon

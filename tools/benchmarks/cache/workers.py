@@ -60,6 +60,7 @@ class Workers:
     program: str
     release_library_folder: str | None
     scratch: Path
+    profiles: Path
 
     def _command(self, cache: str, words: Sequence[object]) -> list[str]:
         if cache in CAFFEINES:
@@ -85,11 +86,14 @@ class Workers:
         """Runs one command of oneflight-bench in a fresh process of the kind that `cache` needs."""
         return [json.loads(line) for line in self._output(cache, words, launcher).splitlines()]
 
-    def count(self, cache: str, kind: str) -> Figures:
-        """The instructions and the locked operations of one of the "hits" or "misses"."""
-        profile = self.scratch / f"callgrind.{cache}.{kind}"
+    def count(self, cache: str, kind: str, way: str | None = None) -> Figures:
+        """The instructions and the locked operations of one of the "hits" or "misses".
+
+        `way` names a variant of oneflight to run on the library of `cache`.
+        """
+        profile = self.profiles / ".".join(filter(None, ("callgrind", cache, way, kind)))
         launcher = (*CALLGRIND, f"--callgrind-out-file={profile}")
-        [figures] = self.measure(cache, kind, cache, COUNTED_GETS, launcher=launcher)
+        [figures] = self.measure(cache, kind, way or cache, COUNTED_GETS, launcher=launcher)
         # Callgrind leaves out the zeros at the end of a line.
         [totals] = re.findall(r"^totals: (.*)", profile.read_text(), re.MULTILINE)
         instructions, locked, *_ = (*map(int, totals.split()), 0)
