@@ -33,4 +33,39 @@ function(oneflight_add_suite name)
     set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 300)
 endfunction()
 
+# Makes a suite of the C files that <pattern> matches, if there are any.
+function(add_suite_of_files name pattern)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "EXCEPT;LIBRARIES;LABELS")
+    file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${pattern})
+    list(REMOVE_ITEM sources "" ${arg_EXCEPT})
+    if(sources)
+        oneflight_add_suite(${name} SOURCES ${sources} LIBRARIES test_rig ${arg_LIBRARIES}
+            LABELS ${arg_LABELS})
+        # TSan otherwise ends any child of a threaded process that starts a thread.
+        set_tests_properties(${name} PROPERTIES ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
+    endif()
+endfunction()
+
+# oneflight_add_subject([EXCEPT <file>...])
+#
+# Makes up to four suites of the C files in the current folder, NAME, and in its subfolders. EXCEPT
+# names the files that the folder builds in some other way.
+#
+#   NAME/*.c            test-NAME            uses the public API of the shared library
+#   NAME/internal/*.c   test-NAME-internal   may also include the headers of lib/
+#   NAME/large/*.c      test-NAME-large      is too large to run under the sanitizers
+#   NAME/steps/*.c      test-NAME-steps      counts the library's work with support/steps.h
+function(oneflight_add_subject)
+    get_filename_component(name "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+    add_suite_of_files(test-${name} *.c ${ARGN} LIBRARIES oneflight::testing m)
+    add_suite_of_files(test-${name}-internal internal/*.c ${ARGN} LABELS slow
+        LIBRARIES oneflight_testing_objects oneflight_internal m)
+    add_suite_of_files(test-${name}-large large/*.c ${ARGN} LABELS once
+        LIBRARIES oneflight::testing m)
+    if(NOT ONEFLIGHT_SANITIZE)
+        add_suite_of_files(test-${name}-steps steps/*.c ${ARGN} LABELS once
+            LIBRARIES test_steps test_counted_core oneflight_testing_objects oneflight_private m)
+    endif()
+endfunction()
+
 oneflight_add_subdirectories()

@@ -1,5 +1,5 @@
 /* Defaults, bad arguments, and structs from older and newer headers. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <math.h>
 

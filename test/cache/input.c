@@ -1,5 +1,5 @@
 /* The input goes to the loader as a copy, which the request can have retained and released. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <stdalign.h>
 

@@ -1,5 +1,5 @@
 /* The stats in Prometheus text format. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Set, invalidate and clear, and how each of them beats a load in flight. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 static void by_invalidate(void)
 {

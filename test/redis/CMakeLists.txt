@@ -57,10 +57,9 @@ add_test(NAME test-redis-mixed
 set_tests_properties(test-redis-mixed PROPERTIES LABELS once TIMEOUT 300 SKIP_RETURN_CODE 77)
 
 # One row keeps the drill working. Its peak is a matter of speed, and is left to a quiet machine.
-find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 if(TARGET oneflight-fleet-member AND Python3_FOUND)
     add_test(NAME test-redis-drill
-        COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tools/benchmarks/fleet/drill.py"
+        COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tools/fleet-bench/drill.py"
             --member $<TARGET_FILE:oneflight-fleet-member> --any-peak refuse)
     set_tests_properties(test-redis-drill PROPERTIES
         ENVIRONMENT "REDIS_SERVER=${ONEFLIGHT_REDIS_SERVER}" LABELS once TIMEOUT 120)

@@ -4,9 +4,7 @@ endif()
 
 oneflight_add_suite(stampede-figures SOURCES figures.c LIBRARIES stampede_figures)
 
-find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
-    oneflight_skip("the tests of oneflight-stampede" python3)
     return()
 endif()
 foreach(part Scenarios CommandLine)

@@ -2,9 +2,7 @@
 if(NOT tests_wanted OR ONEFLIGHT_SANITIZE OR CMAKE_CROSSCOMPILING)
     return()
 endif()
-find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
-    oneflight_skip("the tests of the Python example" "python3 3.10")
     return()
 endif()
 add_test(NAME python_example

@@ -1,1 +1,0 @@
-oneflight_add_subdirectories()
