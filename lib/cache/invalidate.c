@@ -21,7 +21,7 @@ static struct invalidation invalidation_of(oneflight_cache *cache, bool soft)
 void of_overtake(oneflight_cache *cache, struct of_shard *shard, const struct of_key *key)
 {
     of_flight_beat(of_flight_find(shard, key), shard);
-    of_note_written(&cache->store, key);
+    of_record_write(&cache->store, shard, key);
 }
 
 static void apply(const struct invalidation *how, struct of_shard *shard, struct of_entry *entry,
@@ -92,10 +92,16 @@ static void apply_to_carrier(const struct invalidation *how, struct of_shard *sh
                              struct of_tagset *set, struct of_change *change)
     OF_REQUIRES(of_shard_lock)
 {
-    if (set->of_load)
+    /* The write concerns the key as well, whose older value may have had other tags. */
+    struct of_store *store = &how->cache->store;
+    if (set->of_load) {
+        of_record_write(store, shard, &set->load->listing.key);
         of_flight_beat(set->load, shard);
-    else
+    } else {
+        struct of_key key = of_store_key(store, of_entry_key(set->entry), set->entry->key_size);
+        of_record_write(store, shard, &key);
         apply(how, shard, set->entry, change);
+    }
 }
 
 static oneflight_status invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
@@ -106,6 +112,7 @@ static oneflight_status invalidate_tag(oneflight_cache *cache, const char *tag, 
     struct of_store *store = &cache->store;
     struct invalidation how = invalidation_of(cache, soft);
     struct of_membership cursor;
+    of_written_add_tag(&store->written, &store->allocator, store->seed, tag);
     of_tag_write_begin(&store->tags, tag, &cursor);
     for (unsigned slot; of_tag_write_peek(&store->tags, &cursor, &slot);) {
         /* The shard's lock comes first in the order, so look again once we have it. */
@@ -118,6 +125,7 @@ static oneflight_status invalidate_tag(oneflight_cache *cache, const char *tag, 
         of_change_finish(store, &change);
     }
     of_tag_write_end(&store->tags, &cursor);
+    of_epoch_advance(&store->epochs);
     return ONEFLIGHT_OK;
 }
 
@@ -161,7 +169,8 @@ unsigned of_clear_shard(oneflight_cache *cache, unsigned slot)
 
 static void invalidate_all(struct invalidation how)
 {
-    atomic_fetch_add(&how.cache->imports.sweeping_writes, 1);
+    of_epochs_sweep(&how.cache->store.epochs);
+    atomic_fetch_add(&how.cache->store.written.clears, 1);
     for (unsigned slot = 0; slot < OF_SLOTS;)
         slot = invalidate_shard(&how, slot);
 }

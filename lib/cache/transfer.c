@@ -1,9 +1,8 @@
 #include "cache/transfer.h"
 
 #include "cache/invalidate.h"
-#include "flight/flight.h"
 
-#define FILTER_SIZE (OF_WRITTEN_WORDS * sizeof(uint32_t))
+#define KEY_SETS_SIZE (OF_SLOTS * sizeof(struct of_hashes))
 
 oneflight_status of_import_begin(oneflight_cache *cache, struct of_import *import)
 {
@@ -12,35 +11,40 @@ oneflight_status of_import_begin(oneflight_cache *cache, struct of_import *impor
         return status;
     if (cache->store.options.flags & ONEFLIGHT_NO_RESTORE)
         return ONEFLIGHT_EINVAL;
-    struct of_imports *imports = &cache->imports;
-    *import = (struct of_import){of_tags_writes(&cache->store.tags),
-                                 atomic_load(&imports->sweeping_writes)};
-    OF_LOCK(&imports->lock, of_imports_lock);
-    if (!imports->count)
-        atomic_store(&cache->store.written,
-                     of_allocate_zeros(&cache->store.allocator, FILTER_SIZE));
-    bool begun = atomic_load(&cache->store.written) != NULL;
-    imports->count += begun;
-    OF_UNLOCK(&imports->lock, of_imports_lock);
+    struct of_written *written = &cache->store.written;
+    *import = (struct of_import){.clears = atomic_load(&written->clears)};
+    OF_LOCK(&written->lock, of_written_lock);
+    if (of_list_empty(&written->restores))
+        atomic_store(&written->keys, of_allocate_zeros(&cache->store.allocator, KEY_SETS_SIZE));
+    bool begun = atomic_load(&written->keys) != NULL;
+    if (begun)
+        of_list_append(&written->restores, &import->link);
+    OF_UNLOCK(&written->lock, of_written_lock);
     return begun ? ONEFLIGHT_OK : ONEFLIGHT_ENOMEM;
 }
 
-void of_import_end(oneflight_cache *cache)
+void of_import_end(oneflight_cache *cache, struct of_import *import)
 {
-    struct of_imports *imports = &cache->imports;
-    OF_LOCK(&imports->lock, of_imports_lock);
-    _Atomic uint32_t *written =
-        --imports->count ? NULL : atomic_exchange(&cache->store.written, NULL);
-    OF_UNLOCK(&imports->lock, of_imports_lock);
-    if (!written)
+    struct of_store *store = &cache->store;
+    struct of_written *written = &store->written;
+    struct of_hashes *keys = NULL;
+    OF_LOCK(&written->lock, of_written_lock);
+    of_unlink(&import->link);
+    if (of_list_empty(&written->restores)) {
+        keys = atomic_exchange(&written->keys, NULL);
+        of_hashes_clear(&written->tags, &store->allocator);
+    }
+    OF_UNLOCK(&written->lock, of_written_lock);
+    if (!keys)
         return;
-    /* A write that has seen the filter still holds its shard's lock. */
+    /* A write that has seen the sets still holds its shard's lock, so this waits for it. */
     for (unsigned slot = 0; slot < OF_SLOTS;) {
-        struct of_shard *shard = of_lock_slot(&cache->store, slot);
-        slot = of_shard_end(shard);
+        struct of_shard *shard = of_lock_slot(store, slot);
+        for (; slot < of_shard_end(shard); slot++)
+            of_hashes_clear(&keys[slot], &store->allocator);
         of_unlock_shard(shard);
     }
-    of_deallocate(&cache->store.allocator, (void *)written, FILTER_SIZE);
+    of_deallocate(&store->allocator, keys, KEY_SETS_SIZE);
 }
 
 static struct of_entry *make_entry(struct of_store *store, const struct of_key *key,
@@ -67,9 +71,10 @@ static bool is_overtaken(oneflight_cache *cache, const struct of_import *import,
                          struct of_shard *shard, const struct of_key *key)
     OF_REQUIRES(of_shard_lock)
 {
-    return of_flight_find(shard, key) ||
-           of_written_has(atomic_load(&cache->store.written), key->hash) ||
-           atomic_load(&cache->imports.sweeping_writes) != import->sweeping_writes;
+    struct of_written *written = &cache->store.written;
+    return of_flight_table_find(&shard->flights, key) ||
+           of_hashes_have(&atomic_load(&written->keys)[key->slot], key->hash) ||
+           atomic_load(&written->clears) != import->clears;
 }
 
 static bool fits(struct of_store *store, const struct of_exported *value, struct of_entry *old)
@@ -84,9 +89,9 @@ static bool fits(struct of_store *store, const struct of_exported *value, struct
 }
 
 static oneflight_status put(struct of_store *store, struct of_shard *shard,
-                            const struct of_import *import, const struct of_key *key,
-                            const struct of_exported *value, struct of_entry *entry, int64_t now,
-                            struct of_change *change) OF_REQUIRES(of_shard_lock)
+                            const struct of_key *key, const struct of_exported *value,
+                            struct of_entry *entry, int64_t now, struct of_change *change)
+    OF_REQUIRES(of_shard_lock)
 {
     struct of_entry *old = of_shard_find(shard, key);
     /* What is stale or remembered is newer knowledge too. */
@@ -94,10 +99,15 @@ static oneflight_status put(struct of_store *store, struct of_shard *shard,
         return ONEFLIGHT_NOT_FOUND;
     if (!fits(store, value, old))
         return ONEFLIGHT_EBUSY;
+    /* The tag history covers the moment from this check until the value is in the tag index. */
+    uint64_t tag_writes = of_tags_writes(&store->tags);
+    if (value->tag_count &&
+        of_written_has_a_tag(&store->written, store->seed, value->tags, value->tag_count))
+        return ONEFLIGHT_NOT_FOUND;
     struct of_tag_sources tags = {.names = value->tags,
                                   .name_count = value->tag_count,
                                   .added_names = value->added_tag_count};
-    switch (of_store_put_named(store, shard, key, entry, &tags, import->tag_writes, now, change)) {
+    switch (of_store_put_named(store, shard, key, entry, &tags, tag_writes, now, change)) {
     case OF_PUT_STORED:
         of_policy_restore_rank(entry, value->rank);
         return ONEFLIGHT_OK;
@@ -128,7 +138,7 @@ oneflight_status of_import(oneflight_cache *cache, const struct of_import *impor
     if (!of_store_closed(store))
         status = is_overtaken(cache, import, shard, &key)
                      ? ONEFLIGHT_NOT_FOUND
-                     : put(store, shard, import, &key, value, entry, now, &change);
+                     : put(store, shard, &key, value, entry, now, &change);
     of_unlock_shard(shard);
     of_change_finish(store, &change);
     if (status != ONEFLIGHT_OK)

@@ -4,15 +4,15 @@
 
 #include "cache/visit.h"
 
-/* The writes that there had been when it began. */
 struct of_import {
-    uint64_t tag_writes, sweeping_writes;
+    struct of_link link; /* among the store's restores */
+    uint64_t clears;     /* how many there had been when it began */
 };
 
 /* Gives OK, after which of_import_end has to follow; or ECLOSED, ENOMEM, or EINVAL under
  * ONEFLIGHT_NO_RESTORE. */
 oneflight_status of_import_begin(oneflight_cache *cache, struct of_import *import);
-void of_import_end(oneflight_cache *cache);
+void of_import_end(oneflight_cache *cache, struct of_import *import);
 
 /*
  * Stores a byte value, with its rank, until its expires_at less jitter. Its key and tags must be

@@ -99,8 +99,7 @@ static void hold_flights(struct items *items, struct of_shard *shard, struct cur
         const struct of_key *key = &flight->listing.key;
         /* One item for each key is enough. */
         if (key->slot >= from.slot && of_part_has(from.part, key->hash) &&
-            flight->listing.joinable &&
-            !(kinds & OTHER_ENTRIES && of_shard_find(shard, key)))
+            flight->listing.joinable && !(kinds & OTHER_ENTRIES && of_shard_find(shard, key)))
             items->at[items->count++] = (struct item){.flight = of_flight_hold(flight)};
     }
 }
@@ -236,7 +235,8 @@ oneflight_status oneflight_invalidate_matching(oneflight_cache *cache,
     oneflight_status status = matches ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
     if (status != ONEFLIGHT_OK)
         return status;
-    atomic_fetch_add(&cache->imports.sweeping_writes, 1);
+    of_epochs_sweep(&cache->store.epochs);
+    atomic_fetch_add(&cache->store.written.clears, 1);
     struct items items;
     struct cursor cursor = first_position(&cache->store);
     do {

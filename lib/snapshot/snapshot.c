@@ -171,7 +171,7 @@ oneflight_status oneflight_restore(oneflight_cache *cache, const char *path,
         return restore.status;
     int cancellation = of_cancellation_disable();
     int error = restore_all(&restore, path);
-    of_import_end(cache);
+    of_import_end(cache, &restore.import);
     of_cancellation_restore(cancellation);
     if (count)
         *count = restore.count;

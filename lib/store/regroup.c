@@ -93,6 +93,7 @@ static struct of_shard *split(struct of_store *store, struct of_shard *lower,
     of_policy_split(&lower->policy, &upper->policy, is_in_or_above, &upper->first_slot);
     upper->largest_charge = lower->largest_charge;
     move_flights(store, lower, upper);
+    of_write_log_inherit(&upper->writes, &lower->writes, &store->epochs);
     /* The upper half first, so that its deaths are announced before the lower half's time rises. */
     of_shard_set_table(store, upper, &tables[1], retired);
     of_shard_set_table(store, lower, &tables[0], retired);
@@ -142,6 +143,7 @@ static bool merge(struct of_store *store, struct of_shard *lower, struct of_shar
     if (upper->largest_charge > lower->largest_charge)
         lower->largest_charge = upper->largest_charge;
     move_flights(store, upper, lower);
+    of_write_log_inherit(&lower->writes, &upper->writes, &store->epochs);
     of_shard_set_table(store, lower, &table, retired);
     of_table_init(&table);
     of_shard_set_table(store, upper, &table, retired);

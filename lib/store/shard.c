@@ -27,6 +27,7 @@ OF_UNCHECKED_LOCKING void of_shard_free(struct of_store *store, struct of_shard 
 {
     assert(!shard->table.block && of_list_empty(&shard->flights.listed));
     of_policy_destroy(&shard->policy);
+    of_write_log_destroy(&shard->writes, &store->allocator);
     of_mutex_destroy(&shard->lock);
     of_deallocate(&store->allocator, shard->block, BLOCK_SIZE);
 }

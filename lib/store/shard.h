@@ -15,6 +15,7 @@
 #include "store/table.h"
 #include "store/tags.h"
 #include "store/usage.h"
+#include "store/write_log.h"
 #include "store/written.h"
 #include "sys/timer.h"
 
@@ -39,8 +40,9 @@ struct of_shard {
     size_t largest_charge OF_GUARDED_BY(of_shard_lock); /* or more */
     uint64_t counts[OF_SHARD_COUNTERS] OF_GUARDED_BY(of_shard_lock);
     _Atomic uint64_t finished_later; /* loads led here that finished outside the lock */
-    struct of_shard *next;           /* the one that was made before it */
-    void *block;                     /* what the allocator returned */
+    struct of_write_log writes OF_GUARDED_BY(of_shard_lock);
+    struct of_shard *next; /* the one that was made before it */
+    void *block;           /* what the allocator returned */
 };
 
 enum of_state {
@@ -68,8 +70,6 @@ struct of_store {
     oneflight_duration stale_for;          /* the longer of the two windows */
     unsigned value_fields;                 /* the optional fields that the options call for */
     _Atomic size_t max_entries, max_bytes; /* SIZE_MAX for none */
-    /* NULL unless a restore is under way. It is used under the key's shard's lock. */
-    _Atomic(_Atomic uint32_t *) written;
     struct of_alarm alarm;
 
     /* Once the cache is full, one entry in and one like it out leaves these alone. */
@@ -87,6 +87,8 @@ struct of_store {
     struct of_counter_row shared_counts;
     struct of_reclaimer reclaimer;
     struct of_tags tags;
+    _Alignas(OF_CACHE_LINE) struct of_epochs epochs;
+    _Alignas(OF_CACHE_LINE) struct of_written written;
 };
 
 OF_INLINE bool of_store_closed(struct of_store *store)
@@ -155,9 +157,17 @@ static inline struct of_entry *of_shard_find(struct of_shard *shard, const struc
 static inline void of_note_written(struct of_store *store, const struct of_key *key)
     OF_REQUIRES(of_shard_lock)
 {
-    _Atomic uint32_t *written = atomic_load_explicit(&store->written, memory_order_acquire);
-    if (of_unlikely(written))
-        of_written_add(written, key->hash);
+    struct of_hashes *keys = atomic_load_explicit(&store->written.keys, memory_order_acquire);
+    if (of_unlikely(keys))
+        of_hashes_add(&keys[key->slot], &store->allocator, key->hash);
+}
+
+/* Keeps both a restore and the rows that loads offer from undoing a write to the key. */
+static inline void of_record_write(struct of_store *store, struct of_shard *shard,
+                                   const struct of_key *key) OF_REQUIRES(of_shard_lock)
+{
+    of_write_log_add(&shard->writes, &store->epochs, key->hash, of_shard_slots(shard) == OF_SLOTS);
+    of_note_written(store, key);
 }
 
 /* A lower bound, which needs no lock. */

@@ -41,6 +41,7 @@ OF_UNCHECKED_LOCKING bool of_store_init(struct of_store *store, const oneflight_
     of_mutex_init(&store->eviction_mutex);
     of_reclaimer_init(&store->reclaimer, &store->allocator, options->on_remove,
                       options->listener_context);
+    of_written_init(&store->written);
     of_tags_init(&store->tags, &store->allocator, seed);
     return true;
 }
@@ -48,6 +49,7 @@ OF_UNCHECKED_LOCKING bool of_store_init(struct of_store *store, const oneflight_
 void of_store_destroy(struct of_store *store)
 {
     assert(of_store_usage(store).entries == 0 && of_usage_bytes(of_store_usage(store)) == 0);
+    of_written_destroy(&store->written);
     of_tags_destroy(&store->tags);
     of_reclaimer_destroy(&store->reclaimer);
     of_mutex_destroy(&store->eviction_mutex);
