@@ -1,5 +1,5 @@
 /* Defaults, bad arguments, and structs from older and newer headers. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <math.h>
 

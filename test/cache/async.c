@@ -1,5 +1,5 @@
 /* oneflight_get_async: an outcome at once, or exactly one callback. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(async, a_hit_is_returned_at_once)
 {

@@ -1,5 +1,5 @@
 /* oneflight_get_many and batch_loader. Keys are single letters here. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static char batches[128]; /* such as "{ab}{c}" */

@@ -1,5 +1,5 @@
 /* Closing and freeing, with callers waiting and loads in flight. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(close, waiting_callers_get_eclosed_and_held_results_stay_valid)
 {

@@ -1,5 +1,5 @@
 /* The input goes to the loader as a copy, which the request can have retained and released. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <stdalign.h>
 

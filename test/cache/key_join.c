@@ -1,5 +1,5 @@
 /* Keys made of parts. Other processes and stored data rely on the encoding. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(key_join, the_encoding_is_frozen)
 {

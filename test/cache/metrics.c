@@ -1,5 +1,5 @@
 /* The stats in Prometheus text format. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <inttypes.h>
 

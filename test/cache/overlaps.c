@@ -1,81 +1,40 @@
 /* Calls that meet at an awkward moment, which the clock, the allocator or a callback arranges. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
-static _Thread_local void (*interruption)(void);
-static _Thread_local int chances_to_skip;
-static atomic_bool other_done;
-static pthread_t other;
-
-static void perhaps_interrupt(void)
-{
-    void (*run)(void) = interruption;
-    if (run && chances_to_skip-- == 0) {
-        interruption = NULL;
-        run();
-    }
-}
-
-/* The caller may hold a lock that the other thread needs, so it waits only so long. */
-static void let_the_other_run(void)
-{
-    for (int i = 0; i < 200 && !other_done; i++)
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-}
+static struct rival rival;
 
 /* ---- A peek during a store ---- */
 
-static oneflight_allocator counting;
-
-static void deallocate_and_interrupt(void *block, size_t size, void *context)
-{
-    counting.deallocate(block, size, context);
-    perhaps_interrupt();
-}
-
-static void *peek_too_late(void *unused)
+static void peek_too_late(void)
 {
     CHECK_ABSENT("a");
-    other_done = true;
-    return unused;
 }
 
 static void idle_and_peek(void)
 {
     jump(100 * SECOND);
-    other = spawn(peek_too_late, NULL);
-    let_the_other_run();
+    start_rival(&rival, peek_too_late);
+    let_rival_run(&rival);
 }
 
 TEST(overlaps, a_peek_may_find_a_value_idle_that_is_still_being_stored)
 {
-    counting = *options.allocator;
-    oneflight_allocator interrupting = counting;
-    interrupting.deallocate = deallocate_and_interrupt;
-    options.allocator = &interrupting;
     options.idle_ttl = 16 * SECOND;
     open_cache();
     set_with(REQUEST("a", TAGS("t")), "old");
     jump(20 * SECOND);
-    interruption = idle_and_peek;
+    interrupt_at(DEALLOCATION, 0, idle_and_peek);
     set("a", "new", 0);
-    CHECK(!interruption);
-    join(other);
+    check_interrupted();
+    join_rival(&rival);
     advance(HOUR);
     CHECK_EQ(stats().entries, 0);
 }
 
 /* ---- A get at the deadline of a queued refresh ---- */
 
-static int64_t (*fake_clock)(void *context);
 static struct latch has_read_the_clock, may_go_on;
 static struct call late;
-
-static int64_t read_clock_and_interrupt(void *context)
-{
-    int64_t time = fake_clock(context);
-    perhaps_interrupt();
-    return time;
-}
 
 static void stall(void)
 {
@@ -83,45 +42,42 @@ static void stall(void)
     latch_wait(&may_go_on);
 }
 
-static void *get_with_a_stall(void *unused)
+static void get_with_a_stall(void)
 {
-    interruption = stall;
+    interrupt_at(CLOCK_READING, 0, stall);
     start(&late, ASYNC, REQUEST("a"));
-    other_done = true;
-    return unused;
 }
 
 static void end_the_stall(void)
 {
     latch_open(&may_go_on);
-    let_the_other_run();
+    let_rival_run(&rival);
 }
 
+/* The get reads the clock just before the refresh's deadline, and then stalls. It goes on at each
+ * reading in turn of the finish that drops the refresh, and in the last round after that finish. */
 TEST(overlaps, a_get_that_joins_a_queued_refresh_as_that_is_dropped_still_has_its_load)
 {
-    fake_clock = options.clock;
-    options.clock = read_clock_and_interrupt;
     options.nonblocking_loader = true;
     options.max_loads = 1;
-    for (int reading = 0; reading < 5; reading++) {
-        const oneflight_request refresh = REQUEST("a");
+    bool overlapped = true;
+    for (int reading = 0; overlapped; reading++) {
         struct script slow = {.pending = true, .status = ONEFLIGHT_NOT_FOUND};
         struct call blocker;
-        has_read_the_clock.open = may_go_on.open = false;
-        other_done = false;
+        has_read_the_clock = may_go_on = (struct latch){0};
         open_cache();
         start(&blocker, ASYNC, REQUEST("other", BY(&slow)));
-        CHECK_OK(oneflight_refresh(cache, &refresh));
+        CHECK_OK(refresh(REQUEST("a")));
         jump(options.load_timeout - 1);
-        other = spawn(get_with_a_stall, NULL);
+        start_rival(&rival, get_with_a_stall);
         latch_wait(&has_read_the_clock);
         jump(1);
-        interruption = end_the_stall;
-        chances_to_skip = reading;
+        interrupt_at(CLOCK_READING, reading, end_the_stall);
         finish_load(&slow, 0);
-        interruption = NULL;
+        overlapped = end_interruption();
+        CHECK(overlapped || reading > 0);
         latch_open(&may_go_on);
-        join(other);
+        join_rival(&rival);
         CHECK_STATUS(outcome(&blocker), ONEFLIGHT_ELOADTIMEOUT, LED);
         source_of(outcome(&late));
         CHECK_EQ(origin.calls, 1);

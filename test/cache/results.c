@@ -1,5 +1,5 @@
 /* A result stays valid until it is released, wherever and whenever that is. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <stdalign.h>
 

@@ -186,49 +186,35 @@ TEST(expire, a_hard_invalidation_still_takes_the_value_and_a_held_result_is_unch
     }
 }
 
-static int64_t (*fake_clock)(void *context);
-static _Thread_local bool stalls;
-static atomic_bool stalled, expired;
+static struct rival rival;
 
-/* Lets an expiry overtake the caller. Under a lock none can, so it waits only so long. */
-static int64_t read_clock_and_stall(void *context)
+static void expire_a_moment_later(void)
 {
-    int64_t time = fake_clock(context);
-    if (stalls) {
-        stalls = false;
-        stalled = true;
-        for (int i = 0; i < 200 && !expired; i++)
-            nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-    }
-    return time;
+    jump(1);
+    expire("a");
 }
 
-static void *touch_or_replace(void *seen)
+/* The expiry overtakes the caller, unless the caller holds the key's lock. */
+static void let_an_expiry_overtake(void)
 {
-    stalls = true;
-    if (seen)
-        try_set(REQUEST("a", .if_same = seen), "derived from the old value");
-    else
-        touch("a", HOUR);
-    return NULL;
+    start_rival(&rival, expire_a_moment_later);
+    let_rival_run(&rival);
 }
 
 TEST(expire, is_not_undone_by_a_touch_or_conditional_write_that_read_the_clock_before_it)
 {
-    fake_clock = options.clock;
-    options.clock = read_clock_and_stall;
     options.stale_if_error = HOUR;
     for (int replaces = 0; replaces < 2; replaces++) {
         open_cache();
         set("a", "old", 0);
         oneflight_result seen = get("a");
-        stalled = expired = false;
-        pthread_t thread = spawn(touch_or_replace, replaces ? &seen : NULL);
-        AWAIT(stalled);
-        jump(1);
-        expire("a");
-        expired = true;
-        join(thread);
+        interrupt_at(CLOCK_READING, 0, let_an_expiry_overtake);
+        if (replaces)
+            try_set(REQUEST("a", .if_same = &seen), "derived from the old value");
+        else
+            touch("a", HOUR);
+        check_interrupted();
+        join_rival(&rival);
         CHECK_ABSENT("a");
         oneflight_release(&seen);
     }

@@ -1,5 +1,5 @@
 /* The counters, and the list of loads. Other suites check the counters of their own features. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(stats, one_leader_nine_joiners_and_five_later_gets)
 {

@@ -1,5 +1,4 @@
 /* All these calls in the places where any call is at risk: after fork or close, and from within. */
-#include "support/child.h"
 #include "support/rig.h"
 
 static bool count_entry(const oneflight_entry_info *entry, void *count)

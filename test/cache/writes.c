@@ -1,5 +1,5 @@
 /* Set, invalidate and clear, and how each of them beats a load in flight. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static void by_invalidate(void)
 {

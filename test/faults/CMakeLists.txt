@@ -1,4 +1,5 @@
-oneflight_add_suite(test-faults SOURCES inject.c jobs.c trial.c sweeps.c LIBRARIES oneflight_internal)
+oneflight_add_suite(test-faults SOURCES inject.c jobs.c sweeps.c trial.c
+    LIBRARIES test_rig oneflight_internal)
 # The core is linked in statically, so these divert its own calls and no other library's.
 target_link_options(test-faults PRIVATE
     "LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=pthread_create,--wrap=eventfd")

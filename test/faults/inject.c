@@ -1,3 +1,4 @@
+/* The linker sends the calls of the core and of the rig's allocator through these wrappers. */
 #include "inject.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 
 /* Relaxed throughout, so that this gives ThreadSanitizer no ordering that the library lacks. */
 static _Atomic unsigned targets;
-static _Atomic long countdown, outstanding;
+static _Atomic long countdown;
 static _Atomic bool for_good, struck;
 
 void inject(unsigned resources, long number, bool lasting)
@@ -68,27 +69,4 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
                           void *argument)
 {
     return fails(THREADS) ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
-}
-
-static void *allocate(size_t size, void *context)
-{
-    (void)context;
-    void *block = __wrap_malloc(size);
-    if (block)
-        atomic_fetch_add_explicit(&outstanding, (long)size, memory_order_relaxed);
-    return block;
-}
-
-static void deallocate(void *block, size_t size, void *context)
-{
-    (void)context;
-    atomic_fetch_sub_explicit(&outstanding, (long)size, memory_order_relaxed);
-    free(block);
-}
-
-const oneflight_allocator failing_allocator = {allocate, deallocate, NULL};
-
-long bytes_allocated(void)
-{
-    return outstanding;
 }

@@ -2,7 +2,7 @@
 #ifndef TEST_FAULTS_INJECT_H
 #define TEST_FAULTS_INJECT_H
 
-#include <oneflight/oneflight.h>
+#include <stdbool.h>
 
 enum resource {
     MEMORY = 1, /* the cache's allocator, and what tokens and queues are made of */
@@ -17,8 +17,5 @@ void stop_injecting(void);
 
 /* Whether a request has been failed since inject. */
 bool has_struck(void);
-
-extern const oneflight_allocator failing_allocator;
-long bytes_allocated(void);
 
 #endif

@@ -1,8 +1,11 @@
+/* Runs scripts under faults, and checks each outcome against what the fault can explain. */
 #include "trial.h"
+
+#include "support/check.h"
+#include "support/heap.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +22,7 @@ static struct trial {
     oneflight_cache *cache;
     _Atomic int64_t now;
     _Atomic bool origin_down;
-    _Atomic int objects, inputs, awaited, failures;
+    _Atomic int objects, inputs, awaited;
     oneflight_load *pending[MAX_PENDING];
     size_t pending_count;
     struct expectation asyncs[MAX_ASYNC];
@@ -28,19 +31,7 @@ static struct trial {
 } trial;
 
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
-static char description[64] = "trial";
 static char object[] = "an object";
-
-/* Checks run on the library's threads too, where Criterion cannot assert. */
-static void check(bool holds, int line, const char *condition)
-{
-    if (!holds) {
-        trial.failures++;
-        fprintf(stderr, "%s: line %d: %s\n", description, line, condition);
-    }
-}
-
-#define CHECK(condition) check(condition, __LINE__, #condition)
 
 /* ---- The program's side of the cache ---- */
 
@@ -237,16 +228,19 @@ oneflight_status set_object_with(oneflight_cache *cache, const oneflight_request
     return oneflight_set_object_with(cache, request, object, 100, destroy_object);
 }
 
-/* A stranded waiter or load keeps this from returning, and the suite's timeout reports it. */
+static bool has_settled(oneflight_cache *cache, oneflight_queue *queue)
+{
+    oneflight_stats stats = ONEFLIGHT_STATS_INIT;
+    finish_pending();
+    oneflight_queue_run(queue);
+    CHECK(oneflight_get_stats(cache, &stats) == ONEFLIGHT_OK);
+    return !stats.unfinished && !trial.awaited;
+}
+
+/* A stranded waiter or load makes this fail. */
 void settle(oneflight_cache *cache, oneflight_queue *queue)
 {
-    for (oneflight_stats stats = ONEFLIGHT_STATS_INIT;; sched_yield()) {
-        finish_pending();
-        oneflight_queue_run(queue);
-        CHECK(oneflight_get_stats(cache, &stats) == ONEFLIGHT_OK);
-        if (!stats.unfinished && !trial.awaited)
-            return;
-    }
+    AWAIT(has_settled(cache, queue));
 }
 
 /* ---- Trials ---- */
@@ -273,7 +267,7 @@ void run_trial(const struct script *script)
     oneflight_options options = ONEFLIGHT_OPTIONS_INIT;
     options.loader = scripted_loader;
     options.clock = read_clock;
-    options.allocator = &failing_allocator;
+    options.allocator = &heap_allocator;
     if (script->configure)
         script->configure(&options);
     expect_status(oneflight_new(&options, &trial.cache), ONEFLIGHT_OK);
@@ -286,16 +280,17 @@ void run_trial(const struct script *script)
     if (trial.cache)
         check_recovery(trial.cache);
     oneflight_free(trial.cache);
-    CHECK(trial.objects == 0 && trial.inputs == 0 && bytes_allocated() == 0);
-    cr_assert_eq(trial.failures, 0, "%s failed", description);
+    CHECK(trial.objects == 0 && trial.inputs == 0 && heap.live == 0);
 }
 
 void sweep(const struct script *script, unsigned resources)
 {
+    static char description[64];
+    describe_round(description);
     for (int lasting = 0; lasting < 2; lasting++) {
         long number = 0;
         do {
-            snprintf(description, sizeof description, "failing request %ld%s", number,
+            snprintf(description, sizeof description, " (failing request %ld%s)", number,
                      lasting ? " and all later ones" : "");
             inject(resources, number++, lasting);
             run_trial(script);

@@ -12,6 +12,8 @@
 
 #include "inject.h"
 
+#include <oneflight/oneflight.h>
+
 struct script {
     void (*configure)(oneflight_options *options); /* or NULL */
     void (*play)(oneflight_cache *cache);

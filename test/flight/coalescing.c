@@ -1,5 +1,5 @@
 /* Hit, join, lead: one load for each key at a time, and its outcome for all its callers. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <oneflight/testing.h>
 

@@ -1,5 +1,5 @@
 /* EDEADLK for each wait that would close a cycle of loads, and for no other. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static atomic_int arrived, deadlocks;
 

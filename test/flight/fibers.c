@@ -1,5 +1,5 @@
 /* Loaders on the fibers of one thread yield to each other, as fiber-aware I/O does. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 #include <sys/mman.h>
 #include <ucontext.h>

@@ -1,5 +1,5 @@
 /* What a loader may do with its handle, and what its callers then see. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static oneflight_status return_status(oneflight_load *load, void *status)
 {
@@ -21,7 +21,7 @@ TEST(loaders, no_value_and_every_error_but_enomem_become_eload)
 }
 
 /* Leads a load and hands its handle to the test. */
-static oneflight_load *lead(struct call *call)
+static oneflight_load *lead_by_origin(struct call *call)
 {
     options.nonblocking_loader = origin.pending = true;
     open_cache();
@@ -34,7 +34,7 @@ TEST(loaders, a_value_is_copied_and_a_second_replaces_it)
     struct object object = {0};
     struct call call;
     char buffer[] = "second";
-    oneflight_load *load = lead(&call);
+    oneflight_load *load = lead_by_origin(&call);
     CHECK_OK(oneflight_load_set(load, "first", 5));
     CHECK_OK(oneflight_load_set_object(load, &object, 0, destroy_object));
     CHECK_OK(oneflight_load_set(load, buffer, 6));
@@ -54,7 +54,7 @@ TEST(loaders, a_message_is_copied_whole_and_a_second_replaces_it)
 {
     static char message[5000];
     struct call call;
-    oneflight_load *load = lead(&call);
+    oneflight_load *load = lead_by_origin(&call);
     memset(message, 'm', sizeof message - 1);
     CHECK_OK(oneflight_load_set(load, "abandoned", 9));
     CHECK_EQ(oneflight_load_fail(load, 1, "first"), ONEFLIGHT_ELOAD);
@@ -71,7 +71,7 @@ TEST(loaders, a_message_is_copied_whole_and_a_second_replaces_it)
 TEST(loaders, a_failure_needs_no_message)
 {
     struct call call;
-    oneflight_load *load = lead(&call);
+    oneflight_load *load = lead_by_origin(&call);
     oneflight_load_finish(load, oneflight_load_fail(load, 5, NULL));
     oneflight_result result = outcome(&call);
     CHECK_EQ(result.error_code, 5);
@@ -82,7 +82,7 @@ TEST(loaders, a_failure_needs_no_message)
 TEST(loaders, a_retry_that_succeeds_leaves_no_trace_of_the_failure)
 {
     struct call call;
-    oneflight_load *load = lead(&call);
+    oneflight_load *load = lead_by_origin(&call);
     oneflight_load_fail(load, 5, "first attempt");
     finish_load(&origin, 0);
     oneflight_result result = outcome(&call);
@@ -94,7 +94,7 @@ TEST(loaders, a_retry_that_succeeds_leaves_no_trace_of_the_failure)
 TEST(loaders, finishing_with_pending_is_a_failure)
 {
     struct call call;
-    oneflight_load_finish(lead(&call), ONEFLIGHT_PENDING);
+    oneflight_load_finish(lead_by_origin(&call), ONEFLIGHT_PENDING);
     CHECK_STATUS(outcome(&call), ONEFLIGHT_ELOAD, LED);
 }
 

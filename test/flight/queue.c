@@ -1,5 +1,5 @@
 /* oneflight_queue, and a cache that lives on an event loop with no thread of its own. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <fcntl.h>
 #include <poll.h>

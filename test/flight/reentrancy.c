@@ -1,5 +1,5 @@
 /* Gets from code that the library has called while it still has other loads in hand. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static struct script follow_up = {.pending = true};
 static struct call follow_ups[2];

@@ -1,5 +1,5 @@
 /* A caller's timeout ends its own wait, load_timeout ends the load, and the clock judges both. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static oneflight_request impatient(const char *key, oneflight_duration timeout)
 {

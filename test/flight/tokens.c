@@ -1,5 +1,5 @@
 /* A token ends the waits that carry it, and nothing else. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static oneflight_cancel *new_token(void)
 {

@@ -1,6 +1,6 @@
 /* What concerns one thread wakes only that thread. The kernel counts how often each went to sleep.
  */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 #include <sys/resource.h>
 

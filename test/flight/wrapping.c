@@ -1,5 +1,5 @@
 /* The interceptor, finish hooks, and what they can read from a load. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 /* What the interceptor has received, for the test to decide on. */
 static oneflight_load *parked[8];

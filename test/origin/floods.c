@@ -1,5 +1,5 @@
 /* max_loads, max_queued_loads and max_waiters. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(floods, loads_beyond_max_loads_start_in_order_as_others_finish)
 {

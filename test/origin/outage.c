@@ -1,5 +1,5 @@
 /* stale_if_error, error_ttl and not_found_ttl: an origin that is down or has no row. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static void check_failure(oneflight_result result, oneflight_status status, oneflight_source source)
 {

@@ -1,5 +1,5 @@
 /* refresh_ahead and stale_while_revalidate: nobody waits at expiry. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 /* "a" is "old" for 100 s. Loads stay pending, so that the test decides when they end. */
 static void open_with_old_value(void)

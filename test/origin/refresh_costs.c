@@ -1,5 +1,5 @@
 /* Refreshing costs few loads more than plain expiry, fails no get and loses no tag. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 enum { SMALL_MULTIPLE = 3 };
 

@@ -1,5 +1,5 @@
 /* What is past all its windows leaves before anything live, and leaves soon. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 enum kind { VALUE, VALUE_WITH_WINDOWS, MISSING_ROW, FAILURE, KINDS };
 

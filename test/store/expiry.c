@@ -1,5 +1,5 @@
 /* How long a value lives, and how it is swept out. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <time.h>
 

@@ -1,41 +1,12 @@
 /* What a cache takes beyond the bytes that it counts stays within the documented bounds. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 enum { ENTRIES = 30000, FIXED = 200 * 1024, UNCOUNTED_EACH = 48 };
-
-static size_t taken;
-
-/* As glibc lays a block out. */
-static size_t with_overhead(size_t size)
-{
-    return size <= 24 ? 32 : (size + 8 + 15) / 16 * 16;
-}
-
-static void *allocate(size_t size, void *context)
-{
-    (void)context;
-    taken += with_overhead(size);
-    return malloc(size);
-}
-
-static void deallocate(void *block, size_t size, void *context)
-{
-    (void)context;
-    taken -= with_overhead(size);
-    free(block);
-}
-
-static void open_measured_cache(void)
-{
-    static const oneflight_allocator measuring = {allocate, deallocate, NULL};
-    options.allocator = &measuring;
-    open_cache();
-}
 
 /* Tables grow in steps, so the bound is checked all the way up. */
 static void check_bound_with_tags(size_t tags_each, size_t entries_per_tag, int tag_length)
 {
-    open_measured_cache();
+    open_cache();
     for (size_t i = 0; i < ENTRIES / tags_each; i++) {
         char names[4][64];
         const char *tags[COUNT(names)];
@@ -47,12 +18,12 @@ static void check_bound_with_tags(size_t tags_each, size_t entries_per_tag, int 
         set_with(REQUEST(numbered(i), .tags = tags, .tag_count = tags_each), "0123456789abcdef");
         if (i % 200 == 0) {
             oneflight_maintain(cache);
-            CHECK_RANGE(taken, 0, stats().bytes + FIXED + i * UNCOUNTED_EACH);
+            CHECK_RANGE(heap.footprint, 0, stats().bytes + FIXED + i * UNCOUNTED_EACH);
         }
     }
     CHECK_OK(oneflight_clear(cache));
     oneflight_maintain(cache);
-    CHECK_RANGE(taken, 0, FIXED);
+    CHECK_RANGE(heap.footprint, 0, FIXED);
 }
 
 TEST(footprint, with_a_tag_of_its_own_for_each_entry)
@@ -82,7 +53,7 @@ TEST(footprint, with_tags_and_limits_and_every_window)
 TEST(footprint, tags_that_have_come_and_gone_leave_nothing)
 {
     options.max_entries = 10;
-    open_measured_cache();
+    open_cache();
     for (size_t i = 0; i < ENTRIES; i++) {
         const char *name = numbered(i);
         source_of(get_with(REQUEST(name, TAGS(name))));
@@ -90,5 +61,5 @@ TEST(footprint, tags_that_have_come_and_gone_leave_nothing)
             CHECK_OK(oneflight_invalidate_tag(cache, name));
     }
     oneflight_maintain(cache);
-    CHECK_RANGE(taken, 0, FIXED);
+    CHECK_RANGE(heap.footprint, 0, FIXED);
 }

@@ -1,5 +1,5 @@
 /* Keys are arbitrary bytes, compared in full. This file also runs with every hash made equal. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static oneflight_status echo_key(oneflight_load *load, void *context)
 {

@@ -1,5 +1,5 @@
 /* max_entries and max_bytes are exact, and for the whole cache. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 enum { KEY_SIZE = 8, PER_ENTRY = KEY_SIZE + ONEFLIGHT_ENTRY_OVERHEAD };
 
@@ -165,7 +165,7 @@ TEST(limits, remembered_failures_count_too)
 }
 
 /* Returns how many of 20 keys, touched all along, outlast a scan of keys that come only once. */
-static size_t survivors_of_a_scan(oneflight_result (*touch)(const char *key))
+static size_t survivors_of_a_scan(oneflight_result (*use)(const char *key))
 {
     options.max_entries = 1000;
     open_cache();
@@ -174,7 +174,7 @@ static size_t survivors_of_a_scan(oneflight_result (*touch)(const char *key))
             set_weight(i - 3000, 0);
         set_weight(100 + i, 0);
         if (i >= 3020) {
-            oneflight_result result = touch(numbered(i % 20));
+            oneflight_result result = use(numbered(i % 20));
             oneflight_release(&result);
         }
     }

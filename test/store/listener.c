@@ -1,5 +1,5 @@
 /* on_remove is told once of each stored value that leaves, and why. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static char told[512];
 

@@ -1,5 +1,5 @@
 /* Memory follows the contents of the cache, and running out of it is only a status. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)

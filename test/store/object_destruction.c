@@ -3,7 +3,7 @@
  * a result held then goes, once released, with the next such object or maintenance. In a large
  * cache, a sixteenth of the entries may wait for that.
  */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 static atomic_int alive;
 

@@ -1,5 +1,5 @@
 /* Values that are not copied: each is destroyed exactly once, and never while it is held. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 static struct object object, second;
 

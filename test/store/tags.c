@@ -1,10 +1,5 @@
 /* oneflight_invalidate_tag. writes.c has what it shares with the other writes. */
-#include "support/fixture.h"
-
-static void invalidate_tag(const char *tag)
-{
-    CHECK_OK(oneflight_invalidate_tag(cache, tag));
-}
+#include "support/rig.h"
 
 TEST(tags, remove_exactly_the_entries_that_carry_them)
 {

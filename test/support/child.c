@@ -1,7 +1,9 @@
+/* Forks a child for a test, and collects its exit status. */
 #include "child.h"
 
-#include "fixture.h"
+#include "check.h"
 
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-/* Forked children, which can make the fixture's checks. */
+/* Runs part of a test in a forked child, where the rig's checks work too. */
 #ifndef TEST_CACHE_CHILD_H
 #define TEST_CACHE_CHILD_H
 

@@ -1,6 +1,5 @@
+/* Counts steps in the compiler's coverage hook, and sees locks through the linker's --wrap. */
 #include "steps.h"
-
-#include <sys/resource.h>
 
 void (*_Atomic on_step)(void);
 
@@ -59,13 +58,6 @@ uint64_t longest_lock(void)
     uint64_t result = longest;
     longest = 0;
     return result;
-}
-
-long sleeps(void)
-{
-    struct rusage usage;
-    CHECK_EQ(getrusage(RUSAGE_THREAD, &usage), 0);
-    return usage.ru_nvcsw;
 }
 
 void check_flat(const char *file, int line, uint64_t (*cost)(size_t count), size_t count)

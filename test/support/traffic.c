@@ -1,13 +1,17 @@
+/* Numbered keys, calls in bulk, and the listener that counts. */
 #include "traffic.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 atomic_int heard[ONEFLIGHT_REMOVAL_INVALIDATED + 1];
 
-oneflight_source source_of(oneflight_result result)
+const char *numbered(size_t number)
 {
-    oneflight_source source = result.source;
-    CHECK_OK(result.status);
-    oneflight_release(&result);
-    return source;
+    static _Thread_local char key[] = "k0000000";
+    for (size_t i = sizeof key - 2; i > 0; i--, number /= 10)
+        key[i] = (char)('0' + number % 10);
+    return key;
 }
 
 size_t number_of(const char *key)

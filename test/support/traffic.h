@@ -1,39 +1,31 @@
 /* Calls in bulk, for tests that count what many of them cost. */
-#ifndef TEST_CACHE_TRAFFIC_H
-#define TEST_CACHE_TRAFFIC_H
+#ifndef TEST_SUPPORT_TRAFFIC_H
+#define TEST_SUPPORT_TRAFFIC_H
 
-#include "fixture.h"
+#include "calls.h"
 
-#define MILLISECOND ONEFLIGHT_MILLISECOND
-#define MINUTE ONEFLIGHT_MINUTE
-#define HOUR ONEFLIGHT_HOUR
-#define KIB ((size_t)1024)
-#define MIB (1024 * KIB)
-
-/* Checks for a value, releases the result and returns its source. */
-oneflight_source source_of(oneflight_result result);
-
-/* The inverse of `numbered`. */
+/* Returns "k" and the number in seven digits. The text is valid until this thread's next call. */
+const char *numbered(size_t number);
+/* Returns the number in such a key. */
 size_t number_of(const char *key);
 
-/* These take the `count` numbered keys from `first` on. The value is "v". */
+/* These work on `count` numbered keys, from `first` on. The value is "v". */
 void set_range(size_t first, size_t count, oneflight_duration ttl);
 size_t cached_in_range(size_t first, size_t count);
 
-/* Sets that many zero bytes, up to 2 MiB. */
+/* Sets a value of `size` zero bytes, which may be up to 2 MiB. */
 void set_zeros(const char *key, size_t size, oneflight_duration ttl);
 
 /* Makes the get `count` times, and moves the clock by `step` before each. All must give a value. */
 void get_repeatedly(oneflight_request request, int count, oneflight_duration step);
 
-/* A number below `limit`, from a sequence that is the same in every run. */
+/* Returns a number below `limit`, from a sequence that depends on the first `state` alone. */
 size_t next_below(uint64_t *state, size_t limit);
 
-/* What the listener has heard, by reason. */
+/* Gives the next cache a listener that counts removals by their reason, and zeroes the counts. */
+void count_removals(void);
 extern atomic_int heard[ONEFLIGHT_REMOVAL_INVALIDATED + 1];
 #define HEARD(why) (heard[ONEFLIGHT_REMOVAL_##why])
 int heard_in_all(void);
-/* Installs that listener for the next open_cache, and zeroes its counts. */
-void count_removals(void);
 
 #endif

@@ -1,7 +1,6 @@
 oneflight_add_subject(EXCEPT fork_waits.c unload.c)
-target_sources(test-sys-internal PRIVATE ../store/internal/model.c)
 
-oneflight_add_suite(test-sys-fork-waits SOURCES fork_waits.c LIBRARIES oneflight_internal)
+oneflight_add_suite(test-sys-fork-waits SOURCES fork_waits.c LIBRARIES test_rig oneflight_internal)
 target_link_options(test-sys-fork-waits PRIVATE
     "LINKER:--wrap=pthread_create,--wrap=pthread_cond_wait")
 

@@ -1,6 +1,5 @@
 /* A cache that was made before fork works in both parent and child. */
-#include "support/child.h"
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>

@@ -4,17 +4,18 @@
  *
  * The thread is held there until fork waits for it, so a child that finds it held came too soon.
  */
+#include "support/latch.h"
+
 #include <criterion/criterion.h>
 #include <oneflight/oneflight.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 TestSuite(fork_waits, .timeout = 60);
 
-static sem_t arrived, let_go;
+static struct latch arrived, let_go;
 static atomic_int held;
 static bool hold_at_start;
 static _Thread_local bool is_test_thread, is_forking;
@@ -22,9 +23,8 @@ static _Thread_local bool is_test_thread, is_forking;
 static void hold(void)
 {
     held++;
-    sem_post(&arrived);
-    sem_wait(&let_go);
-    sem_post(&let_go);
+    latch_open(&arrived);
+    latch_wait(&let_go);
     held--;
 }
 
@@ -54,7 +54,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 int __wrap_pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
     if (is_forking)
-        sem_post(&let_go);
+        latch_open(&let_go);
     return __real_pthread_cond_wait(cond, mutex);
 }
 
@@ -69,8 +69,6 @@ static void fork_while_held(oneflight_options options)
 {
     oneflight_cache *cache;
     is_test_thread = true;
-    sem_init(&arrived, 0, 0);
-    sem_init(&let_go, 0, 0);
     cr_assert_eq(oneflight_new(&options, &cache), ONEFLIGHT_OK);
     if (options.loader) {
         oneflight_request request = ONEFLIGHT_REQUEST_INIT;
@@ -82,14 +80,14 @@ static void fork_while_held(oneflight_options options)
     } else {
         cr_assert_eq(oneflight_set(cache, "a", 1, "v", 1, 0), ONEFLIGHT_OK);
     }
-    sem_wait(&arrived);
+    latch_wait(&arrived);
 
     is_forking = true;
     pid_t child = fork();
     if (child == 0)
         _exit(held);
     is_forking = false;
-    sem_post(&let_go);
+    latch_open(&let_go);
     int status = -1;
     cr_assert_eq(waitpid(child, &status, 0), child);
     oneflight_free(cache);

@@ -1,5 +1,4 @@
 /* What a loader thread is like: its hooks, stack, name, priority, processors and signals. */
-#include "support/child.h"
 #include "support/rig.h"
 
 #include <sched.h>

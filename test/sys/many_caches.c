@@ -1,5 +1,5 @@
 /* A cache for each tenant is cheap, and no tenant holds up another. */
-#include "support/traffic.h"
+#include "support/rig.h"
 
 enum { CACHES = 200, FEW_THREADS = 6 };
 

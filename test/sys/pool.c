@@ -1,5 +1,5 @@
 /* Loader threads: their limit, the line for them, and gets that loaders make. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 TEST(pool, loads_beyond_the_limit_wait_in_line)
 {

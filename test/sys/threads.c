@@ -1,5 +1,5 @@
 /* Threads that are cancelled, exit or take signals inside the library. */
-#include "support/fixture.h"
+#include "support/rig.h"
 
 #include <signal.h>
 

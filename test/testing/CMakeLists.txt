@@ -1,2 +1,1 @@
-oneflight_add_suite(test-testing SOURCES clock.c db.c rig.c run_all.c threads.c
-    LIBRARIES oneflight::testing)
+oneflight_add_subject()

@@ -6,19 +6,17 @@
 
 enum { NOTES = 40000, NOTE_VALUES = 1 << OF_GHOST_NOTE_BITS };
 
-static struct meter meter;
 static struct of_ghost ghost;
 
 static void resize(size_t notes)
 {
     of_ghost_resize(&ghost, notes);
-    while (of_ghost_settle(&ghost, &meter.allocator))
+    while (of_ghost_settle(&ghost, &heap_allocator))
         continue;
 }
 
 static void set_up(void)
 {
-    meter_init(&meter);
     resize(NOTES);
 }
 
@@ -105,7 +103,7 @@ Test(ghost, keeps_most_notes_through_small_changes_of_size)
 Test(ghost, of_no_size_holds_nothing)
 {
     resize(0);
-    cr_assert_eq(meter.held, 0);
+    cr_assert_eq(heap.live, 0);
     of_ghost_put(&ghost, hash_of(7), 1);
     cr_assert_eq(of_ghost_take(&ghost, hash_of(7), 0), OF_GHOST_NONE);
 }

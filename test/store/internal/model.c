@@ -7,44 +7,20 @@
 
 enum { SEED = 1 };
 
-static void *allocate(size_t size, void *context)
-{
-    struct meter *meter = context;
-    meter->calls++;
-    if (meter->fail_every && meter->calls % meter->fail_every == 0)
-        return NULL;
-    meter->held += size;
-    meter->traffic += size;
-    return memset(malloc(size), 0xa5, size);
-}
-
-static void deallocate(void *block, size_t size, void *context)
-{
-    struct meter *meter = context;
-    meter->held -= size;
-    meter->traffic += size;
-    free(block);
-}
-
-void meter_init(struct meter *meter)
-{
-    *meter = (struct meter){.allocator = {allocate, deallocate, meter}};
-}
-
 struct model *model_new(size_t keys, size_t limit, uint64_t eviction)
 {
     struct model *model = malloc(sizeof *model);
     *model =
         (struct model){.items = calloc(keys, sizeof(struct item)), .keys = keys, .limit = limit};
-    meter_init(&model->meter);
-    of_policy_init(&model->policy, &model->meter.allocator, eviction);
+    model->allocator = allocator_of(&model->heap);
+    of_policy_init(&model->policy, &model->allocator, eviction);
     return model;
 }
 
 void model_free(struct model *model)
 {
     of_policy_destroy(&model->policy);
-    cr_assert_eq(model->meter.held, 0);
+    cr_assert_eq(model->heap.live, 0);
     free(model->items);
     free(model);
 }
@@ -134,7 +110,7 @@ static bool is_odd(struct of_entry *entry, const void *context)
 void model_regroup(struct model *model)
 {
     struct of_policy half;
-    of_policy_init(&half, &model->meter.allocator, model->policy.eviction);
+    of_policy_init(&half, &model->allocator, model->policy.eviction);
     of_policy_split(&model->policy, &half, is_odd, NULL);
     of_policy_merge(&model->policy, &half);
 }

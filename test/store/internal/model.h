@@ -1,17 +1,9 @@
 /* A cache of numbered keys around the policy alone: one thread, no table, no values. */
-#ifndef TEST_POLICY_MODEL_H
-#define TEST_POLICY_MODEL_H
+#ifndef TEST_STORE_MODEL_H
+#define TEST_STORE_MODEL_H
 
 #include "store/policy.h"
-
-/* An allocator that counts, and fails on demand. */
-struct meter {
-    oneflight_allocator allocator;
-    size_t held;    /* bytes now */
-    size_t traffic; /* bytes ever allocated or freed */
-    size_t calls;
-    size_t fail_every; /* 0 for never */
-};
+#include "support/heap.h"
 
 struct item {
     _Alignas(max_align_t) struct of_entry entry;
@@ -21,15 +13,14 @@ struct item {
 
 struct model {
     struct of_policy policy;
-    struct meter meter;
+    struct heap heap;
+    oneflight_allocator allocator;
     struct item *items; /* by key */
     size_t keys, limit;
     uint64_t random;
     /* What loading the key costs this time, or 0 if that is unknown. NULL for always 0. */
     oneflight_duration (*cost_of)(struct model *model, size_t key);
 };
-
-void meter_init(struct meter *meter);
 
 /* Keys run from 0 to keys - 1. The seed is fixed, so every run is the same. */
 struct model *model_new(size_t keys, size_t limit, uint64_t eviction);

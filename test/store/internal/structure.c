@@ -39,7 +39,7 @@ Test(structure, stays_sound_under_random_calls_and_failing_allocations)
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
         for (size_t round = 0; round < 4 * POLICIES; round++) {
             struct model *model = model_new(2 * limits[i] + 1, limits[i], round % POLICIES);
-            model->meter.fail_every = round / POLICIES;
+            model->heap.refuse_every = round / POLICIES;
             model->random = round << 20;
             model->cost_of = any_cost;
             for (int step = 0; step < 3000; step++) {
@@ -133,47 +133,47 @@ Test(structure, takes_no_memory_before_the_first_eviction)
     model_sweep(model, 0, 1000);
     model_replace(model, 1);
     model_remove(model, 2);
-    cr_assert_eq(model->meter.calls, 0);
+    cr_assert_eq(model->heap.requests, 0);
     model_free(model);
 }
 
 Test(structure, memory_follows_the_count_a_page_at_a_time)
 {
     struct model *model = model_new(LARGE + 2000, LARGE, ONEFLIGHT_EVICTION_DEFAULT);
-    struct meter *meter = &model->meter;
+    struct heap *used = &model->heap;
     model_sweep(model, 0, LARGE);
     for (size_t key = LARGE; key < model->keys; key++) {
-        meter->traffic = 0;
+        used->traffic = 0;
         model_get(model, key);
-        cr_assert_leq(meter->traffic, DIRECTORY);
+        cr_assert_leq(used->traffic, DIRECTORY);
     }
-    cr_assert_geq(meter->held, 5 * LARGE);
-    cr_assert_leq(meter->held, 5 * LARGE + PAGE + DIRECTORY);
+    cr_assert_geq(used->live, 5 * LARGE);
+    cr_assert_leq(used->live, 5 * LARGE + PAGE + DIRECTORY);
 
     model_resize(model, LARGE / 4);
-    cr_assert_leq(meter->held, 6 * LARGE / 4);
+    cr_assert_leq(used->live, 6 * LARGE / 4);
 
     for (size_t key = 0; key < model->keys; key++) {
-        meter->traffic = 0;
+        used->traffic = 0;
         if (model_has(model, key))
             model_remove(model, key);
-        if (meter->traffic > 2 * DIRECTORY ||
-            meter->held > 10 * of_policy_count(&model->policy) + 4 * PAGE)
-            cr_assert_fail("moved %zu bytes, and holds %zu", meter->traffic, meter->held);
+        if (used->traffic > 2 * DIRECTORY ||
+            used->live > 10 * of_policy_count(&model->policy) + 4 * PAGE)
+            cr_assert_fail("moved %zu bytes, and holds %zu", used->traffic, used->live);
     }
-    cr_assert_eq(meter->held, 0);
+    cr_assert_eq(used->live, 0);
     model_free(model);
 }
 
 Test(structure, the_ghost_appears_once_there_is_memory)
 {
     struct model *model = model_new(2000, 100, ONEFLIGHT_EVICTION_DEFAULT);
-    model->meter.fail_every = 1;
+    model->heap.refuse_every = 1;
     model_sweep(model, 0, 1000);
-    cr_assert_eq(model->meter.held, 0);
-    model->meter.fail_every = 0;
+    cr_assert_eq(model->heap.live, 0);
+    model->heap.refuse_every = 0;
     model_sweep(model, 1000, 1000);
-    cr_assert_geq(model->meter.held, PAGE);
+    cr_assert_geq(model->heap.live, PAGE);
     model_free(model);
 }
 

@@ -133,7 +133,7 @@ Test(workloads, the_small_queue_grows_for_recency_and_shrinks_for_frequency)
 Test(workloads, without_memory_it_still_prefers_popular_keys)
 {
     of_policy_destroy(&model->policy);
-    model->meter.fail_every = 1;
+    model->heap.refuse_every = 1;
     zipf(0, 20 * LIMIT, 100000);
     cr_assert_gt(zipf(0, 20 * LIMIT, 50000), best_zipf(20 * LIMIT) - 0.15);
 }

@@ -1,6 +1,5 @@
 /* The limits are exact for the whole cache, also where its policy is split into partitions. */
-#include "support/child.h"
-#include "support/traffic.h"
+#include "support/rig.h"
 
 #include <unistd.h>
 
@@ -34,7 +33,8 @@ static void check_holds_exactly(size_t capacity, size_t stores)
 TEST(exact_limits, for_any_number_of_entries)
 {
     const size_t capacities[] = {1, 2, 3, 255, 511, 512, 513, 1025, 4099, 17000};
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         for (size_t i = 0; i < COUNT(capacities); i++) {
             options.max_entries = capacities[i];
             open_cache();
@@ -49,7 +49,8 @@ TEST(exact_limits, for_bytes)
 {
     const size_t capacities[] = {1, 700, 12000};
     origin.value = "v";
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         for (size_t i = 0; i < COUNT(capacities); i++) {
             options.max_bytes = capacities[i] * ENTRY_BYTES;
             open_cache();
@@ -74,7 +75,8 @@ TEST(exact_limits, across_resizes_up_and_down)
 {
     const size_t capacities[] = {5000, 1, 9000, 600, 599, 3000, 2, 300};
     origin.value = "v";
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         open_cache();
         next_key = 0;
         set_range(next_key, 6000, 0);
@@ -95,7 +97,8 @@ TEST(exact_limits, one_value_may_take_most_of_max_bytes_from_thousands_of_small_
 {
     enum { SMALL = 20000, SPARED = 100 };
     options.max_bytes = (size_t)SMALL * ENTRY_BYTES;
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         open_cache();
         set_range(0, SMALL, 0);
         set_zeros("8 bytes!", (size_t)(SMALL - SPARED - 1) * ENTRY_BYTES + 1, 0);
@@ -115,7 +118,8 @@ TEST(exact_limits, values_of_all_sizes_evict_only_until_they_fit)
     enum { LARGEST = 20000 };
     uint64_t random = 1;
     options.max_bytes = 2 * MIB;
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         open_cache();
         for (size_t i = 0; i < 12000; i++) {
             uint64_t evictions = stats().evictions;
@@ -143,7 +147,8 @@ static void store_or_resize(size_t thread)
 
 TEST(exact_limits, no_room_is_lost_or_gained_when_stores_race_with_resizes)
 {
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         open_cache();
         run_threads(4, store_or_resize);
         CHECK_RANGE(stats().entries, 0, RACING_CAPACITY);
@@ -170,7 +175,8 @@ static uint64_t digest_of_a_run(void)
 {
     victims = 0;
     options.on_remove = digest_victim;
-    FOR_EACH_POLICY () {
+    FOR_EACH_POLICY()
+    {
         for (options.max_entries = 40; options.max_entries <= 4000; options.max_entries *= 100) {
             uint64_t random = 7;
             open_cache();

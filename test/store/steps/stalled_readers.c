@@ -1,20 +1,18 @@
 /* A reader that is stopped at any step of a hit holds up no store, and little memory. */
 #include "support/steps.h"
 
-#include <semaphore.h>
-
 enum { VALUE_SIZE = 64 * 1024, STORES = 100, NEW_KEYS = 300 };
 
 static oneflight_cache *read_cache;
 static _Thread_local int steps_until_stop;
-static sem_t stopped, resumed;
+static struct latch stopped, resumed;
 static atomic_bool ran_through;
 
 static void stop_when_due(void)
 {
     if (steps_until_stop > 0 && --steps_until_stop == 0) {
-        sem_post(&stopped);
-        sem_wait(&resumed);
+        latch_open(&stopped);
+        latch_wait(&resumed);
     }
 }
 
@@ -33,7 +31,7 @@ static void *hit_with_a_stop(void *step)
     ran_through = steps_until_stop > 0;
     steps_until_stop = 0;
     if (ran_through)
-        sem_post(&stopped);
+        latch_open(&stopped);
     return NULL;
 }
 
@@ -61,19 +59,18 @@ static void stop_a_reader_at_each_step(bool same_cache)
 {
     oneflight_cache *other;
     int step = 0;
-    sem_init(&stopped, 0, 0);
-    sem_init(&resumed, 0, 0);
     on_step = stop_when_due;
     while (!ran_through) {
         step++;
+        stopped = resumed = (struct latch){0};
         open_cache();
         CHECK_OK(oneflight_new(&options, &other));
         read_cache = same_cache ? cache : other;
         CHECK_OK(oneflight_set(read_cache, "hot", 3, "value", 5, 0));
         pthread_t reader = spawn(hit_with_a_stop, &step);
-        sem_wait(&stopped);
+        latch_wait(&stopped);
         store_past_the_reader();
-        sem_post(&resumed);
+        latch_open(&resumed);
         join(reader);
         oneflight_free(other);
     }

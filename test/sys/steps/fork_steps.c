@@ -1,5 +1,4 @@
 /* No step that fork waits for grows with the cache. */
-#include "support/child.h"
 #include "support/steps.h"
 
 #include <unistd.h>
@@ -19,16 +18,6 @@ static void note_ready(void)
 __attribute__((constructor(101))) static void register_first(void)
 {
     pthread_atfork(note_ready, NULL, NULL);
-}
-
-static bool is_asleep(pid_t thread)
-{
-    char path[64], state = 0;
-    (void)snprintf(path, sizeof path, "/proc/self/task/%d/stat", (int)thread);
-    FILE *file = fopen(path, "r");
-    CHECK(file && fscanf(file, "%*s (%*[^)]) %c", &state) == 1);
-    (void)fclose(file);
-    return state == 'S';
 }
 
 /* Stops the timer thread in the middle of its work, until fork is waiting or has no need to. */

@@ -1,0 +1,72 @@
+/* Interruptions and rivals. */
+#include "races.h"
+
+#include "check.h"
+#include "threads.h"
+
+#include <unistd.h>
+
+static _Thread_local struct {
+    void (*run)(void); /* NULL when no interruption is due */
+    enum moment moment;
+    int to_skip;
+} interruption;
+
+void interrupt_at(enum moment moment, int skipped, void (*run)(void))
+{
+    check_interrupted();
+    interruption.run = run;
+    interruption.moment = moment;
+    interruption.to_skip = skipped;
+}
+
+void check_interrupted(void)
+{
+    if (!end_interruption())
+        fail_at(HERE, "the moment for an interruption never came");
+}
+
+bool end_interruption(void)
+{
+    bool took_place = !interruption.run;
+    interruption.run = NULL;
+    return took_place;
+}
+
+void reach_moment(enum moment moment)
+{
+    void (*run)(void) = interruption.run;
+    if (run && moment == interruption.moment && interruption.to_skip-- == 0) {
+        interruption.run = NULL;
+        run();
+    }
+}
+
+static void *run_rival(void *argument)
+{
+    struct rival *rival = argument;
+    rival->id = gettid();
+    rival->run();
+    check_interrupted();
+    rival->done = true;
+    return NULL;
+}
+
+void start_rival(struct rival *rival, void (*run)(void))
+{
+    rival->run = run;
+    rival->id = 0;
+    rival->done = false;
+    rival->thread = spawn(run_rival, rival);
+}
+
+bool let_rival_run(struct rival *rival)
+{
+    AWAIT(rival->done || (rival->id && is_asleep(rival->id)));
+    return rival->done;
+}
+
+void join_rival(struct rival *rival)
+{
+    join(rival->thread);
+}
