@@ -328,8 +328,9 @@ typedef struct oneflight_allocator {
 typedef enum oneflight_removal {
     ONEFLIGHT_REMOVAL_EXPIRED, /* also an expired value that is replaced or evicted */
     ONEFLIGHT_REMOVAL_EVICTED,
-    ONEFLIGHT_REMOVAL_REPLACED,
-    ONEFLIGHT_REMOVAL_INVALIDATED /* by key, tag or clear, or by a reload that stored no value */
+    ONEFLIGHT_REMOVAL_REPLACED, /* also by a set whose value is too large to store */
+    /* By key, tag or clear, by a set with a negative TTL, or by a reload that stored no value. */
+    ONEFLIGHT_REMOVAL_INVALIDATED
 } oneflight_removal;
 
 /* `key` and `data` are valid during the call. It must not throw or exit its thread, and neither
@@ -387,6 +388,8 @@ typedef struct oneflight_options {
     /* Limits on the cache as a whole, exact whenever no call is running; 0 is no limit. Only a
      * value that would break one causes eviction, and that value is always admitted. The exception
      * is a value that alone exceeds max_bytes: its callers get it, and no other key is evicted.
+     * Remembered failures and missing rows displace values only until they have a tenth of a limit,
+     * and then each other. docs/eviction.md says what changes when many threads store at once.
      * An entry counts its key, its value or weight, ONEFLIGHT_ENTRY_OVERHEAD and its tags. */
     size_t max_entries;
     size_t max_bytes;
@@ -521,6 +524,10 @@ typedef struct oneflight_queue oneflight_queue;
 /* For request.flags: write only if the key has no unexpired value. A remembered failure or missing
  * row is no value. */
 #define ONEFLIGHT_IF_ABSENT 1
+/* For request.flags in a set, with or without a condition: if the key has an unexpired value, the
+ * new one expires when that would have, with no new jitter. Otherwise the request's TTL applies.
+ * Use it for a counter whose window must not restart with each write. */
+#define ONEFLIGHT_KEEP_TTL 2
 
 /* The request and what it points to are needed only during the call, except for `loader_context`,
  * `cancel` and `queue`, and what the input's bytes point to. */
@@ -563,9 +570,10 @@ typedef struct oneflight_request {
     oneflight_queue *queue;
     /* Stands in for options.exception_guard where that is NULL. The _INIT macro sets it. */
     void (*exception_guard)(void (*run)(void *), void *argument);
-    /* The condition of a oneflight_set_with or oneflight_set_object_with, at most one of these two;
-     * gets ignore it. `flags` is 0 or ONEFLIGHT_IF_ABSENT. `if_same` is a result with a value,
-     * which must be the key's unexpired one: the very same, not just equal. Touching, expiring and
+    /* These two are for oneflight_set_with and oneflight_set_object_with, and gets ignore them.
+     * `flags` has any of ONEFLIGHT_IF_ABSENT and ONEFLIGHT_KEEP_TTL. `if_same` is the other
+     * condition, which cannot be combined with IF_ABSENT: it is a result whose value must still be
+     * the key's unexpired one, the very same and not just an equal one. Touching, expiring and
      * keeping a value leave it the same. */
     uint64_t flags;
     const oneflight_result *if_same;
@@ -671,6 +679,9 @@ ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *part
  * but its outcome is not stored, and a get that begins after the write has returned does not join
  * it. A write also removes a stale value and a remembered failure.
  *
+ * A set that names tags gives its value exactly those. One that names none keeps the tags of the
+ * value or remembered outcome that it replaces; invalidate the key first to be rid of them.
+ *
  * A set that cannot store its value removes the old one all the same. It gives OK if that is by
  * rule (a negative TTL, a value over max_bytes, cache_nothing), and ENOMEM otherwise. Invalidating
  * and clearing need no memory, and are OK when there is nothing to remove.
@@ -698,7 +709,8 @@ ONEFLIGHT_API oneflight_status oneflight_set_object_with(oneflight_cache *cache,
                                                          oneflight_destructor *destroy);
 
 /* Starts the life of the key's unexpired value anew, with `ttl` (not negative), jitter and
- * refresh-ahead, but never past its oneflight_load_expire_by. It keeps the tags and beats no load.
+ * refresh-ahead, but never past its oneflight_load_expire_by. It keeps the tags, beats no load,
+ * never makes a refresh due at once, and leaves the back-off after a failed refresh in force.
  * Without such a value it gives NOT_FOUND, and brings none back. */
 ONEFLIGHT_API oneflight_status oneflight_touch(oneflight_cache *cache, const void *key,
                                                size_t key_size, oneflight_duration ttl);

@@ -100,7 +100,8 @@ const oneflight_request *of_request_copy(const oneflight_request *given, oneflig
     *copy = default_request;
     bool valid = given && of_sized_read(copy, given, LEAST_REQUEST) &&
                  of_key_valid(copy->key, copy->key_size) && (copy->input || !copy->input_size) &&
-                 of_request_tags_valid(copy) && !(copy->flags & ~(uint64_t)ONEFLIGHT_IF_ABSENT) &&
+                 of_request_tags_valid(copy) &&
+                 !(copy->flags & ~(uint64_t)(ONEFLIGHT_IF_ABSENT | ONEFLIGHT_KEEP_TTL)) &&
                  !copy->reserved;
     return valid ? copy : NULL;
 }

@@ -29,7 +29,7 @@ OF_INLINE bool of_surely_fresh(struct of_store *store, struct of_entry *entry, i
     /* Most hits can tell without the entry's optional fields, which may be in another cache line.
      */
     int64_t ahead = atomic_load_explicit(&store->longest_refresh_ahead, memory_order_relaxed);
-    return of_likely(bound + ahead < horizon) ||
+    return of_likely(bound < of_time_add(horizon, -ahead)) ||
            (bound < horizon && bound < of_entry_time(entry, OF_REFRESH_AT));
 }
 

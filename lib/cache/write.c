@@ -4,83 +4,123 @@
 #include "flight/result.h"
 #include "sys/callout.h"
 
+/* One call of oneflight_set or its kin. */
+struct setting {
+    oneflight_cache *cache;
+    const oneflight_request *request;
+    struct of_key key;
+    /* The new value. It is NULL if the value is not to be stored, and once the store has it. */
+    struct of_entry *entry;
+    bool too_large;
+    int64_t now;
+    struct of_change change;
+};
+
 /* Whether the request's condition, if it has one, holds for the key's entry. */
-static bool allows(const oneflight_request *request, struct of_entry *old, int64_t now)
+static bool condition_holds(const oneflight_request *request, struct of_entry *old, int64_t now)
 {
     if (request->if_same)
         return of_servable(old, 0, now) &&
                of_entry_original(old) == of_entry_original(of_result_value(request->if_same));
-    return !request->flags || !of_servable(old, 0, now);
+    return !(request->flags & ONEFLIGHT_IF_ABSENT) || !of_servable(old, 0, now);
 }
 
-/* Leaves the key with *entry, which then becomes NULL; or with nothing, if that is NULL or cannot
- * be stored. */
-static oneflight_status write_key(oneflight_cache *cache, struct of_shard *shard,
-                                  const struct of_key *key, const oneflight_request *request,
-                                  struct of_entry **entry, int64_t now, struct of_change *change)
+/* Stores the value with the request's tags. If the request names none, the value takes over those
+ * of the old entry, so that writing a row through does not hide it from its tags. */
+static enum of_put store_with_tags(struct setting *setting, struct of_shard *shard,
+                                   struct of_entry *old) OF_REQUIRES(of_shard_lock)
+{
+    struct of_store *store = &setting->cache->store;
+    const oneflight_request *request = setting->request;
+    if (request->tag_count) {
+        struct of_tag_sources named = {.names = request->tags, .name_count = request->tag_count};
+        return of_store_put_named(store, shard, &setting->key, setting->entry, &named, UINT64_MAX,
+                                  setting->now, &setting->change);
+    }
+    struct of_tagset *kept = old ? of_entry_tags(old) : NULL;
+    if (kept && setting->now >= of_dead_at(store, old))
+        kept = NULL; /* the result must not depend on whether a sweep has come by */
+    if (kept && !of_entry_add_fields(&store->allocator, &setting->entry, OF_TAGS))
+        return OF_PUT_NO_MEMORY;
+    return of_store_put(store, shard, &setting->key, setting->entry, old, kept, setting->now,
+                        &setting->change);
+}
+
+/* Leaves the key with the new value, or with nothing if that cannot be stored. */
+static oneflight_status write_key(struct setting *setting, struct of_shard *shard)
     OF_REQUIRES(of_shard_lock)
 {
-    struct of_store *store = &cache->store;
+    struct of_store *store = &setting->cache->store;
+    const oneflight_request *request = setting->request;
     if (of_store_closed(store))
         return ONEFLIGHT_ECLOSED;
-    /* By `now`, a value that has just been expired would still be fresh. */
-    if ((request->flags || request->if_same) &&
-        !allows(request, of_shard_find(shard, key), of_now(&store->clock)))
-        return ONEFLIGHT_ECONFLICT;
-    of_overtake(cache, shard, key);
-    enum of_put put = OF_PUT_TOO_LARGE;
-    if (*entry)
-        put = of_store_put_named(
-            store, shard, key, *entry,
-            &(struct of_tag_sources){.names = request->tags, .name_count = request->tag_count},
-            UINT64_MAX, now, change);
-    if (put == OF_PUT_STORED) {
-        *entry = NULL;
-        return ONEFLIGHT_OK;
+    struct of_entry *old = of_shard_find(shard, &setting->key);
+    if (request->flags || request->if_same) {
+        /* Another thread may have expired the old value since the clock was read. By that earlier
+         * time it would still seem fresh, so the clock is read again under the lock. */
+        int64_t now = of_now(&store->clock);
+        if (!condition_holds(request, old, now))
+            return ONEFLIGHT_ECONFLICT;
+        if (setting->entry && request->flags & ONEFLIGHT_KEEP_TTL && of_servable(old, 0, now))
+            of_life_inherit(setting->entry, old);
     }
-    struct of_entry *old = of_shard_find(shard, key);
-    if (old)
-        of_store_remove(store, shard, old, ONEFLIGHT_REMOVAL_INVALIDATED, change);
+    of_overtake(setting->cache, shard, &setting->key);
+    shard->counts[OF_TOO_LARGE] += setting->too_large;
+    enum of_put put = setting->entry ? store_with_tags(setting, shard, old) : OF_PUT_TOO_LARGE;
+    if (put == OF_PUT_STORED)
+        setting->entry = NULL;
+    else if (old)
+        of_store_remove(store, shard, old,
+                        request->ttl < 0
+                            ? ONEFLIGHT_REMOVAL_INVALIDATED
+                            : of_removal_at(old, ONEFLIGHT_REMOVAL_REPLACED, setting->now),
+                        &setting->change);
     return put == OF_PUT_NO_MEMORY ? ONEFLIGHT_ENOMEM : ONEFLIGHT_OK;
 }
 
-static bool is_valid(const oneflight_request *request, const struct of_value *value)
+static bool can_be_set(const oneflight_request *request, const struct of_value *value)
 {
-    return request && (value->data || !value->size) &&
-           (!request->if_same || (!request->flags && of_result_value(request->if_same)));
+    if (!request || (!value->data && value->size))
+        return false;
+    return !request->if_same ||
+           (!(request->flags & ONEFLIGHT_IF_ABSENT) && of_result_value(request->if_same));
 }
 
 /* `request` is NULL if it was not valid. Takes an object whatever happens. */
-static oneflight_status set(oneflight_cache *cache, const oneflight_request *request,
-                            const struct of_value *value)
+static oneflight_status set_value(oneflight_cache *cache, const oneflight_request *request,
+                                  const struct of_value *value)
 {
-    oneflight_status status = is_valid(request, value) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
+    oneflight_status status = can_be_set(request, value) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
     if (status != ONEFLIGHT_OK) {
         of_callout(value->destroy, value->object);
         return status;
     }
     struct of_store *store = &cache->store;
-    struct of_key key = of_store_key(store, request->key, request->key_size);
+    struct setting setting = {.cache = cache,
+                              .request = request,
+                              .key = of_store_key(store, request->key, request->key_size)};
     oneflight_duration ttl = of_effective_ttl(&store->options, request->ttl);
-    size_t charge = of_charge(key.size, value->is_object ? value->weight : value->size,
+    size_t charge = of_charge(request->key_size, value->is_object ? value->weight : value->size,
                               of_names_charge(request->tags, request->tag_count));
-    bool wanted = ttl > 0 && of_store_admits(store, charge);
+    setting.too_large = ttl > 0 && !of_store_admits(store, charge);
+    bool wanted = ttl > 0 && !setting.too_large;
     unsigned fields = store->value_fields | (request->tag_count ? OF_TAGS : 0U);
-    struct of_entry *entry = wanted ? of_entry_new(&store->allocator, &key, value, fields) : NULL;
-    bool made = entry != NULL;
-    int64_t now = of_now(&store->clock);
+    if (wanted)
+        setting.entry = of_entry_new(&store->allocator, &setting.key, value, fields);
+    bool made = setting.entry != NULL;
+    setting.now = of_now(&store->clock);
     if (made) {
-        of_life_begin(store, entry, key.hash, &(struct of_life){now, ttl, INT64_MIN});
-        of_idle_begin(store, entry, now);
+        of_life_begin(store, setting.entry, setting.key.hash,
+                      &(struct of_life){setting.now, ttl, INT64_MIN});
+        of_idle_begin(store, setting.entry, setting.now);
     }
 
-    struct of_change change = {0};
-    struct of_shard *shard = of_lock_slot(store, key.slot);
-    status = write_key(cache, shard, &key, request, &entry, now, &change);
+    struct of_shard *shard = of_lock_slot(store, setting.key.slot);
+    status = write_key(&setting, shard);
     of_unlock_shard(shard);
-    of_change_finish(store, &change);
+    of_change_finish(store, &setting.change);
     if (made)
-        of_entry_release(&store->allocator, entry);
+        of_entry_release(&store->allocator, setting.entry);
     else
         of_callout(value->destroy, value->object);
     return status == ONEFLIGHT_OK && wanted && !made ? ONEFLIGHT_ENOMEM : status;
@@ -90,7 +130,7 @@ static oneflight_status set_plainly(oneflight_cache *cache, const void *key, siz
                                     const struct of_value *value, oneflight_duration ttl)
 {
     oneflight_request request = {.key = key, .key_size = key_size, .ttl = ttl};
-    return set(cache, of_key_valid(key, key_size) ? &request : NULL, value);
+    return set_value(cache, of_key_valid(key, key_size) ? &request : NULL, value);
 }
 
 static struct of_value object_value(void *object, size_t weight, oneflight_destructor *destroy)
@@ -117,8 +157,8 @@ oneflight_status oneflight_set_with(oneflight_cache *cache, const oneflight_requ
                                     const void *data, size_t size)
 {
     oneflight_request copy;
-    return set(cache, of_request_copy(request, &copy),
-               &(struct of_value){.data = data, .size = size});
+    return set_value(cache, of_request_copy(request, &copy),
+                     &(struct of_value){.data = data, .size = size});
 }
 
 oneflight_status oneflight_set_object_with(oneflight_cache *cache, const oneflight_request *request,
@@ -127,7 +167,7 @@ oneflight_status oneflight_set_object_with(oneflight_cache *cache, const oneflig
 {
     oneflight_request copy;
     struct of_value value = object_value(object, weight, destroy);
-    return set(cache, of_request_copy(request, &copy), &value);
+    return set_value(cache, of_request_copy(request, &copy), &value);
 }
 
 oneflight_status oneflight_touch(oneflight_cache *cache, const void *data, size_t size,
@@ -141,12 +181,10 @@ oneflight_status oneflight_touch(oneflight_cache *cache, const void *data, size_
     struct of_key key = of_store_key(store, data, size);
     struct of_change change = {0};
     struct of_shard *shard = of_lock_slot(store, key.slot);
-    /* By an earlier reading, a value that has just been expired would still be fresh. */
-    struct of_life life = {of_now(&store->clock), of_effective_ttl(&store->options, ttl),
-                           INT64_MIN};
+    int64_t now = of_now(&store->clock); /* under the lock, for the reason in write_key */
     struct of_entry *entry = of_shard_find(shard, &key);
-    if (of_servable(entry, 0, life.now) && of_use(store, entry, life.now)) {
-        of_life_begin(store, entry, key.hash, &life);
+    if (of_servable(entry, 0, now) && of_use(store, entry, now)) {
+        of_life_restart(store, entry, key.hash, of_effective_ttl(&store->options, ttl), now);
         of_store_reschedule(store, shard, entry, &change);
     } else {
         status = ONEFLIGHT_NOT_FOUND;

@@ -31,36 +31,60 @@ static double random_share(uint64_t hash, int64_t now)
     return (double)(XXH3_64bits_withSeed(&now, sizeof now, hash) >> 11) * 0x1p-53;
 }
 
-/*
- * How long before its expiry a value is refreshed. By taking a share of the whole TTL, the copies
- * of one value in a fleet are refreshed together, however much of its life each has, and at once if
- * that is little. For a value that came from such a refresh, two rules keep the loads within a
- * small multiple of those of plain expiry. It serves a good part of its own life first. And where
- * each refresh ends at nearly the same time as the last, as with a credential, the lead shrinks
- * with what was gained.
- */
-static oneflight_duration refresh_lead(const struct of_store *store, struct of_entry *entry,
-                                       oneflight_duration ttl, const struct of_life *life)
+/* The share of a TTL by which refreshing is ahead, for a value that must be served for a while. */
+static double bounded_share(const struct of_store *store)
 {
     double share = store->options.refresh_ahead;
-    if (share > MOST_REFRESH_AHEAD && life->prolongs != INT64_MIN)
-        share = MOST_REFRESH_AHEAD;
-    oneflight_duration lead = ttl == ONEFLIGHT_FOREVER ? 0 : share_of(ttl, share);
-    oneflight_duration left = of_time_until(of_expiry(entry), life->now);
-    if (life->prolongs == INT64_MIN)
-        return of_earlier(lead, left);
-    if (lead > left - left / 4)
-        lead = share_of(left, share);
+    return share < MOST_REFRESH_AHEAD ? share : MOST_REFRESH_AHEAD;
+}
+
+static oneflight_duration share_of_ttl(oneflight_duration ttl, double share)
+{
+    return ttl == ONEFLIGHT_FOREVER ? 0 : share_of(ttl, share);
+}
+
+/* How long before its expiry a value is refreshed, if it has to be served for a quarter of the life
+ * that it has `left` first, or for what refresh_ahead leaves of that if this is less. */
+static oneflight_duration bounded_lead(const struct of_store *store, oneflight_duration ttl,
+                                       oneflight_duration left)
+{
+    oneflight_duration lead = share_of_ttl(ttl, bounded_share(store));
+    return lead > left - left / 4 ? share_of(left, bounded_share(store)) : lead;
+}
+
+/* For a value from a miss or a set. The lead is a share of the whole TTL, so the copies of one
+ * value in a fleet are refreshed together however much life each has, and at once if that is
+ * little. */
+static oneflight_duration first_lead(struct of_store *store, oneflight_duration ttl,
+                                     oneflight_duration left)
+{
+    if (atomic_load_explicit(&store->refreshes_shorten, memory_order_relaxed))
+        return bounded_lead(store, ttl, left);
+    return of_earlier(share_of_ttl(ttl, store->options.refresh_ahead), left);
+}
+
+/* For a value from a refresh. Where each refresh ends at nearly the same time as the one before, as
+ * with a credential, the lead shrinks with what was gained, and so the last value is left to
+ * expire. */
+static oneflight_duration next_lead(struct of_store *store, struct of_entry *entry,
+                                    oneflight_duration ttl, const struct of_life *life)
+{
     /* Jitter is no sign that the origin has stopped prolonging the value. */
     int64_t unjittered =
         of_earlier(of_time_add(life->now, life->ttl), of_entry_time(entry, OF_EXPIRE_BY));
+    /* An origin whose TTLs alternate can answer an early refresh with a much shorter life. Such a
+     * refresh throws a long life away, so from now on no value is refreshed at once. */
+    if (of_time_until(unjittered, life->now) < of_time_until(life->prolongs, life->now) / 2 &&
+        !atomic_load_explicit(&store->refreshes_shorten, memory_order_relaxed))
+        atomic_store_explicit(&store->refreshes_shorten, true, memory_order_relaxed);
+
+    oneflight_duration lead = bounded_lead(store, ttl, of_time_until(of_expiry(entry), life->now));
     oneflight_duration gained = of_time_until(unjittered, life->prolongs);
-    int most_times_gained = share > 0.75 ? 10 : 4;
+    int most_times_gained = bounded_share(store) > 0.75 ? 10 : 4;
     return gained < lead / most_times_gained ? gained * most_times_gained : lead;
 }
 
-static void plan_refresh(struct of_store *store, struct of_entry *entry, oneflight_duration ttl,
-                         const struct of_life *life)
+static void plan_refresh(struct of_store *store, struct of_entry *entry, oneflight_duration lead)
 {
     int64_t expires_at = of_expiry(entry);
     *of_entry_backoff(entry) = 0;
@@ -68,26 +92,59 @@ static void plan_refresh(struct of_store *store, struct of_entry *entry, oneflig
         of_entry_set_time(entry, OF_REFRESH_AT, ONEFLIGHT_FOREVER);
         return;
     }
-    oneflight_duration lead = refresh_lead(store, entry, ttl, life);
     int64_t longest = atomic_load_explicit(&store->longest_refresh_ahead, memory_order_relaxed);
     while (longest < lead &&
            !atomic_compare_exchange_weak(&store->longest_refresh_ahead, &longest, lead)) {
     }
-    of_entry_set_time(entry, OF_REFRESH_AT, expires_at - lead);
+    of_entry_set_time(entry, OF_REFRESH_AT, of_time_add(expires_at, -lead));
+}
+
+/* Sets the expiry, and returns the TTL that jitter has left. */
+OF_INLINE oneflight_duration set_expiry(struct of_store *store, struct of_entry *entry,
+                                        uint64_t hash, oneflight_duration ttl, int64_t now)
+{
+    if (store->options.ttl_jitter > 0 && ttl != ONEFLIGHT_FOREVER)
+        ttl = of_later(1, ttl - share_of(ttl, store->options.ttl_jitter * random_share(hash, now)));
+    of_atomic_store(&entry->expires_at,
+                    of_earlier(of_time_add(now, ttl), of_entry_time(entry, OF_EXPIRE_BY)), relaxed);
+    return ttl;
 }
 
 void of_life_begin(struct of_store *store, struct of_entry *entry, uint64_t hash,
                    const struct of_life *life)
 {
-    oneflight_duration ttl = life->ttl;
-    if (store->options.ttl_jitter > 0 && ttl != ONEFLIGHT_FOREVER)
-        ttl = of_later(
-            1, ttl - share_of(ttl, store->options.ttl_jitter * random_share(hash, life->now)));
-    int64_t expires_at =
-        of_earlier(of_time_add(life->now, ttl), of_entry_time(entry, OF_EXPIRE_BY));
-    of_atomic_store(&entry->expires_at, expires_at, relaxed);
+    oneflight_duration ttl = set_expiry(store, entry, hash, life->ttl, life->now);
     if (entry->flags & OF_REFRESH_AT)
-        plan_refresh(store, entry, ttl, life);
+        plan_refresh(store, entry,
+                     life->prolongs == INT64_MIN
+                         ? first_lead(store, ttl, of_time_until(of_expiry(entry), life->now))
+                         : next_lead(store, entry, ttl, life));
+}
+
+void of_life_restart(struct of_store *store, struct of_entry *entry, uint64_t hash,
+                     oneflight_duration ttl, int64_t now)
+{
+    int64_t was_to_expire = of_expiry(entry);
+    ttl = set_expiry(store, entry, hash, ttl, now);
+    /* If the expiry is stuck at the value's limit, the plan for its refresh still stands. */
+    if (!(entry->flags & OF_REFRESH_AT) || of_expiry(entry) == was_to_expire)
+        return;
+    oneflight_duration lead = bounded_lead(store, ttl, of_time_until(of_expiry(entry), now));
+    int64_t pause_ends = of_entry_time(entry, OF_REFRESH_AT);
+    if (!*of_entry_backoff(entry) || pause_ends == ONEFLIGHT_FOREVER ||
+        pause_ends <= of_time_add(of_expiry(entry), -lead))
+        plan_refresh(store, entry, lead);
+}
+
+void of_life_inherit(struct of_entry *entry, struct of_entry *old)
+{
+    int64_t refresh_at = of_entry_time(old, OF_REFRESH_AT);
+    of_atomic_store(&entry->expires_at, of_expiry(old), relaxed);
+    /* FOREVER means that a refresh is under way, which the write beats. If the next hit began
+     * another, a counter that is written often would cause a load for each write. */
+    bool refreshing = refresh_at == ONEFLIGHT_FOREVER;
+    of_entry_set_time(entry, OF_REFRESH_AT, refreshing ? of_expiry(old) : refresh_at);
+    *of_entry_backoff(entry) = refreshing ? 0 : *of_entry_backoff(old);
 }
 
 void of_life_cut_short(struct of_entry *entry, int64_t now)

@@ -31,10 +31,18 @@ struct of_life {
     int64_t prolongs;
 };
 
-/* Sets when a value expires and is refreshed. Its OF_EXPIRE_BY must be set. If it is stored, its
- * shard's lock is held, and of_store_reschedule has to follow. */
+/* Sets when a value that is not yet stored expires and is refreshed. Its OF_EXPIRE_BY must be set.
+ */
 void of_life_begin(struct of_store *store, struct of_entry *entry, uint64_t hash,
                    const struct of_life *life);
+
+/* Gives a stored value a new TTL from now, for a touch. That never makes its refresh due at once,
+ * and never shortens a back-off. of_store_reschedule has to follow. */
+void of_life_restart(struct of_store *store, struct of_entry *entry, uint64_t hash,
+                     oneflight_duration ttl, int64_t now) OF_REQUIRES(of_shard_lock);
+
+/* Has a value that is about to replace `old` expire and be refreshed when that would have been. */
+void of_life_inherit(struct of_entry *entry, struct of_entry *old) OF_REQUIRES(of_shard_lock);
 
 /* Has a stored value expire now, unless it has, and its reload due. of_store_reschedule has to
  * follow. */

@@ -70,6 +70,7 @@ struct of_store {
     oneflight_duration stale_for;          /* the longer of the two windows */
     unsigned value_fields;                 /* the optional fields that the options call for */
     _Atomic size_t max_entries, max_bytes; /* SIZE_MAX for none */
+    _Atomic bool refreshes_shorten;        /* a refresh has halved a value's life; orders nothing */
     struct of_alarm alarm;
 
     /* Once the cache is full, one entry in and one like it out leaves these alone. */

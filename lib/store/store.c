@@ -120,14 +120,16 @@ static void take_tags(struct of_entry *holder, struct of_entry *owner, struct of
     of_field(holder, OF_TAGS)->tags = tags;
 }
 
-static void drop_tags(struct of_store *store, struct of_entry *entry)
+static void drop_tags(struct of_store *store, struct of_entry *holder, struct of_entry *owner)
 {
-    struct of_tagset *tags = of_entry_tags(entry);
+    struct of_tagset *tags = of_entry_tags(holder);
     if (!tags)
         return;
-    of_tagset_unindex(&store->tags, tags);
+    /* A set that has passed to the entry's successor stays in the index. */
+    if (tags->entry == owner)
+        of_tagset_unindex(&store->tags, tags);
     of_tagset_release(&store->tags, tags);
-    of_field(entry, OF_TAGS)->tags = NULL;
+    of_field(holder, OF_TAGS)->tags = NULL;
 }
 
 void of_store_set_failure(struct of_store *store, struct of_shard *shard, struct of_entry *entry,
@@ -135,7 +137,7 @@ void of_store_set_failure(struct of_store *store, struct of_shard *shard, struct
 {
     struct of_entry *earlier = of_entry_failure(entry);
     if (earlier) {
-        drop_tags(store, earlier);
+        drop_tags(store, earlier, entry);
         of_retired_add(&shard->retired, earlier, of_entry_charge(earlier), earlier);
     }
     if (failure) {
@@ -153,7 +155,7 @@ OF_INLINE void retire(struct of_store *store, struct of_shard *shard, struct of_
                       size_t charge, int why, struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     if (entry->flags & (OF_TAGS | OF_FAILURE)) {
-        drop_tags(store, entry);
+        drop_tags(store, entry, entry);
         of_store_set_failure(store, shard, entry, NULL, NULL);
     }
     if (store->options.on_remove && why != UNREPORTED && of_is_value(entry) &&
@@ -386,8 +388,10 @@ enum of_put of_store_put(struct of_store *store, struct of_shard *shard, const s
     size_t charge = of_entry_charge(entry);
     if (tags)
         charge = of_charge(0, charge - ONEFLIGHT_ENTRY_OVERHEAD, of_tagset_charge(tags));
-    if (!of_store_admits(store, charge))
+    if (!of_store_admits(store, charge)) {
+        shard->counts[OF_TOO_LARGE] += of_is_value(entry);
         return OF_PUT_TOO_LARGE;
+    }
     if (!old && shard->table.count >= shard->table.most) {
         of_shard_rebuild(store, shard, shard->table.count + 1, &shard->retired);
         if (!of_table_has_room(&shard->table))

@@ -250,7 +250,7 @@ TEST(conditions, a_bad_one_changes_nothing_and_its_object_is_destroyed)
     oneflight_result seen = get("a"), missing = peek("b"), released = get("a"), zeroed = {0};
     oneflight_release(&released);
     const oneflight_request bad[] = {
-        REQUEST("a", IF_ABSENT, .if_same = &seen), REQUEST("a", .flags = 2),
+        REQUEST("a", IF_ABSENT, .if_same = &seen), REQUEST("a", .flags = 1 << 20),
         REQUEST("a", .flags = UINT64_C(1) << 63),  REQUEST("a", .if_same = &missing),
         REQUEST("a", .if_same = &released),        REQUEST("a", .if_same = &zeroed),
         REQUEST("a", .reserved = &seen),

@@ -87,7 +87,7 @@ TEST(tags, leave_with_their_value)
 {
     open_cache();
     set_with(REQUEST("replaced", TAGS("tag")), "old");
-    set("replaced", "new", 0);
+    set_with(REQUEST("replaced", TAGS("other")), "new");
     set_with(REQUEST("expired", .ttl = 1, TAGS("tag")), "old");
     jump(1);
     CHECK_VALUE(get("expired"), LED, "v1");
