@@ -40,6 +40,7 @@ function(oneflight_install part shared description libraries)
     install(FILES "${headers}/${part}.h" DESTINATION "${destination}")
     install(FILES "${headers}/${part}.hpp" DESTINATION "${destination}" OPTIONAL)
     if(part STREQUAL "oneflight")
+        install(FILES "${headers}/interceptor.h" DESTINATION "${destination}")
         install(DIRECTORY "${headers}/cpp" DESTINATION "${destination}" OPTIONAL)
     endif()
 

@@ -3,13 +3,16 @@
  * others wait for that load. This header is the reference, in this order:
  *
  *   Outcomes              statuses and results
- *   Loaders               what a loader reads and sets; wrapping loaders
+ *   Loaders               what a loader reads and sets
  *   The cache             options, new, close, free
  *   Getting               blocking, async and batch gets; looking without loading
  *   Writing               set, touch; invalidate; expire and refresh
  *   Watching              maintenance, stats, metrics, visiting entries and loads
  *   Snapshots             saving a cache, and starting warm
  *   Event loops           queues
+ *
+ * <oneflight/interceptor.h>, which this header includes, has the calls for writing a layer in front
+ * of a cache.
  *
  * These rules hold for every function unless its comment makes an exception:
  *
@@ -263,58 +266,6 @@ ONEFLIGHT_API oneflight_duration oneflight_load_time_left(const oneflight_load *
 /* Completes a PENDING or batched load with what a loader would have returned. */
 ONEFLIGHT_API void oneflight_load_finish(oneflight_load *load, oneflight_status status);
 
-/* ---- Wrapping loaders ----
- *
- * options.interceptor puts a layer, such as a shared cache, in front of all of a cache's loaders.
- * It is called where the loader or batch loader would have been. For each load, at once or later
- * and from any thread, it either answers with oneflight_load_finish or calls
- * oneflight_load_proceed.
- */
-
-/* Takes the place of a finish. `status` is OK (there is a value), NOT_FOUND, ELOAD or ENOMEM. The
- * hook may inspect and alter the load, and must then, at once or later, finish it itself. */
-typedef void oneflight_finish_hook(oneflight_load *load, oneflight_status status, void *context);
-
-/* Diverts the next finish of this load to `hook`, whether that comes as a loader's return value or
- * as oneflight_load_finish. The hook also runs, with ELOAD, if the load times out or the cache
- * closes before the loader could start. Of several hooks the latest runs first. A load has room for
- * four, and a fifth gives EBUSY. */
-ONEFLIGHT_API oneflight_status oneflight_load_on_finish(oneflight_load *load,
-                                                        oneflight_finish_hook *hook, void *context);
-
-/* Passes intercepted loads of one cache on to their real loaders; those meant for batch_loader go
- * to it together. From inside the interceptor call that received them, the loaders run right
- * there. From anywhere else this never blocks: they start as queued loads do (see max_loads). */
-ONEFLIGHT_API void oneflight_load_proceed(oneflight_load *const *loads, size_t count);
-
-/* The value set so far, or NULL, and whether it is an object. `size` may be NULL. */
-ONEFLIGHT_API const void *oneflight_load_value(const oneflight_load *load, size_t *size);
-ONEFLIGHT_API bool oneflight_load_is_object(const oneflight_load *load);
-
-/* The message recorded so far, or "". `code` may be NULL. */
-ONEFLIGHT_API const char *oneflight_load_error(const oneflight_load *load, int *code);
-
-/* The TTL that a value would get, before jitter: positive, FOREVER or NO_CACHE. */
-ONEFLIGHT_API oneflight_duration oneflight_load_ttl(const oneflight_load *load);
-
-/* Whatever the TTL, the outcome expires no later than `time` on the cache's clock. If that has
- * passed, a value is stored only for its stale windows. Refresh-ahead still takes its share of the
- * whole TTL, unless this is a refresh and that is over three quarters of the life that is left. */
-ONEFLIGHT_API void oneflight_load_expire_by(oneflight_load *load, int64_t time);
-
-/* The least that oneflight_load_limit_stale has been given, or FOREVER. */
-ONEFLIGHT_API oneflight_duration oneflight_load_stale_limit(const oneflight_load *load);
-
-/* The load's tags by index, added ones last, and then NULL. They last as long as the handle. */
-ONEFLIGHT_API const char *oneflight_load_tag(const oneflight_load *load, size_t index);
-
-/* Whether this is a background reload. If so, *expires_at (or NULL) gets the expiry of the value
- * that it is to replace, or INT64_MIN if there is none. */
-ONEFLIGHT_API bool oneflight_load_is_refresh(const oneflight_load *load, int64_t *expires_at);
-
-/* Whether a write has overtaken the load, so that it will not be stored. */
-ONEFLIGHT_API bool oneflight_load_beaten(const oneflight_load *load);
-
 /* ---- The cache ---- */
 
 /* Provides all memory that belongs to a cache. Tokens, queues and a small record for each thread
@@ -435,7 +386,7 @@ typedef struct oneflight_options {
     /* For oneflight_get_many. Its context is loader_context. */
     oneflight_batch_loader *batch_loader;
 
-    /* See "Wrapping loaders". */
+    /* See <oneflight/interceptor.h>. */
     oneflight_batch_loader *interceptor;
     void *interceptor_context;
     /* Loader threads run their work through this. In C++ the _INIT macro sets it to a function that
@@ -901,5 +852,7 @@ ONEFLIGHT_API void oneflight_queue_free(oneflight_queue *queue);
 #ifdef __cplusplus
 }
 #endif
+
+#include <oneflight/interceptor.h>
 
 #endif

@@ -76,6 +76,7 @@ oneflight_status oneflight_new(const oneflight_options *given, oneflight_cache *
     }
 
     cache->block = block;
+    cache->write_hook = NULL;
     init_loads(cache);
     cache->imports = (struct of_imports){0};
     of_mutex_init(&cache->imports.lock);

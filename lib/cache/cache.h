@@ -18,6 +18,8 @@ struct oneflight_cache {
     struct of_imports imports;
     struct of_scheduling scheduling; /* of the thread that made it */
     struct of_fork_watch fork_watch;
+    oneflight_write_hook *write_hook; /* or NULL */
+    void *write_hook_context;
     void *block; /* what the allocator returned */
 };
 

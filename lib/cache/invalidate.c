@@ -1,8 +1,6 @@
 /* Invalidating, hard and soft: by key, by tag and of everything. */
 #include "cache/invalidate.h"
 
-#include "cache/arguments.h"
-
 #include "flight/flight.h"
 
 /* A hard invalidation removes a value, and a soft one has it expire at `now`. */
@@ -43,13 +41,10 @@ static bool still_has(struct of_store *store, struct of_entry *entry, struct of_
            of_entry_original(entry) == of_entry_original(seen);
 }
 
-/* `seen` is the value that the key must have, or NULL. */
-static oneflight_status invalidate_key(oneflight_cache *cache, const void *data, size_t size,
-                                       bool soft, struct of_entry *seen)
+oneflight_status of_invalidate_key(oneflight_cache *cache, const void *data, size_t size, bool soft,
+                                   struct of_entry *seen)
 {
-    oneflight_status status = of_key_valid(data, size) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
-    if (status != ONEFLIGHT_OK)
-        return status;
+    oneflight_status status = ONEFLIGHT_OK;
     struct of_store *store = &cache->store;
     struct invalidation how = {cache, soft, soft || seen ? of_now(&store->clock) : 0, false};
     struct of_key key = of_store_key(store, data, size);
@@ -67,23 +62,6 @@ static oneflight_status invalidate_key(oneflight_cache *cache, const void *data,
     of_unlock_shard(shard);
     of_change_finish(store, &change);
     return status;
-}
-
-oneflight_status oneflight_invalidate(oneflight_cache *cache, const void *key, size_t key_size)
-{
-    return invalidate_key(cache, key, key_size, false, NULL);
-}
-
-oneflight_status oneflight_invalidate_if_same(oneflight_cache *cache, const void *key,
-                                              size_t key_size, const oneflight_result *seen)
-{
-    struct of_entry *value = of_result_value(seen);
-    return value ? invalidate_key(cache, key, key_size, false, value) : ONEFLIGHT_EINVAL;
-}
-
-oneflight_status oneflight_expire(oneflight_cache *cache, const void *key, size_t key_size)
-{
-    return invalidate_key(cache, key, key_size, true, NULL);
 }
 
 /* ---- By tag ---- */
@@ -104,11 +82,8 @@ static void apply_to_carrier(const struct invalidation *how, struct of_shard *sh
     }
 }
 
-static oneflight_status invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
+void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
 {
-    oneflight_status status = of_tag_valid(tag) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
-    if (status != ONEFLIGHT_OK)
-        return status;
     struct of_store *store = &cache->store;
     struct invalidation how = invalidation_of(cache, soft);
     struct of_membership cursor;
@@ -126,17 +101,6 @@ static oneflight_status invalidate_tag(oneflight_cache *cache, const char *tag, 
     }
     of_tag_write_end(&store->tags, &cursor);
     of_epoch_advance(&store->epochs);
-    return ONEFLIGHT_OK;
-}
-
-oneflight_status oneflight_invalidate_tag(oneflight_cache *cache, const char *tag)
-{
-    return invalidate_tag(cache, tag, false);
-}
-
-oneflight_status oneflight_expire_tag(oneflight_cache *cache, const char *tag)
-{
-    return invalidate_tag(cache, tag, true);
 }
 
 /* ---- Everything ---- */
@@ -182,18 +146,7 @@ void of_clear_inherited(oneflight_cache *cache)
     of_atomic_compare_exchange(&cache->store.state, &state, OF_OPEN);
 }
 
-oneflight_status oneflight_clear(oneflight_cache *cache)
+void of_invalidate_all(oneflight_cache *cache, bool soft)
 {
-    oneflight_status status = of_cache_enter(cache);
-    if (status == ONEFLIGHT_OK)
-        invalidate_all(invalidation_of(cache, false));
-    return status;
-}
-
-oneflight_status oneflight_expire_all(oneflight_cache *cache)
-{
-    oneflight_status status = of_cache_enter(cache);
-    if (status == ONEFLIGHT_OK)
-        invalidate_all(invalidation_of(cache, true));
-    return status;
+    invalidate_all(invalidation_of(cache, soft));
 }

@@ -3,6 +3,7 @@
 #define OF_CACHE_INVALIDATE_H
 
 #include "cache/cache.h"
+#include "sys/callout.h"
 
 /* Beats the key's flight, and keeps a restore that is under way from undoing the write. */
 void of_overtake(oneflight_cache *cache, struct of_shard *shard, const struct of_key *key)
@@ -12,6 +13,32 @@ void of_overtake(oneflight_cache *cache, struct of_shard *shard, const struct of
 unsigned of_clear_shard(oneflight_cache *cache, unsigned slot);
 
 void of_clear_inherited(oneflight_cache *cache);
+
+/* These take checked arguments, and do not tell the write hook. `seen` is the value that the key
+ * must still have, or NULL. The first gives OK, ECONFLICT or ECLOSED. */
+oneflight_status of_invalidate_key(oneflight_cache *cache, const void *data, size_t size, bool soft,
+                                   struct of_entry *seen);
+void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft);
+void of_invalidate_all(oneflight_cache *cache, bool soft);
+
+/* A NULL key would stand for everything, so the empty key gets an address. */
+static inline oneflight_write of_write_of_key(oneflight_write_kind kind, const void *key,
+                                              size_t size)
+{
+    return (oneflight_write){
+        .kind = kind, .key = key ? key : "", .key_size = size, .max_ttl = ONEFLIGHT_FOREVER};
+}
+
+/* Offers a write to the cache's hook. Any status but OK is a refusal. */
+static inline oneflight_status of_announce_write(oneflight_cache *cache, oneflight_write *write)
+{
+    if (!cache->write_hook)
+        return ONEFLIGHT_OK;
+    of_callout_begin();
+    oneflight_status status = cache->write_hook(write, cache->write_hook_context);
+    of_callout_end();
+    return status;
+}
 
 /* What a call does before it looks at entries. Gives OK, EINVAL or ECLOSED. */
 static inline oneflight_status of_cache_enter(oneflight_cache *cache)
@@ -23,5 +50,10 @@ static inline oneflight_status of_cache_enter(oneflight_cache *cache)
         of_clear_inherited(cache);
     return state == OF_CLOSED ? ONEFLIGHT_ECLOSED : ONEFLIGHT_OK;
 }
+
+/* Invalidates or expires the keys that the filter picks, without telling the write hook.
+ * visit.c defines it. */
+void of_invalidate_matching(oneflight_cache *cache, oneflight_key_filter *matches, void *context,
+                            bool soft);
 
 #endif

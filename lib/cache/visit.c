@@ -229,12 +229,9 @@ oneflight_status oneflight_for_each(oneflight_cache *cache, oneflight_entry_visi
 
 /* ---- Keys ---- */
 
-oneflight_status oneflight_invalidate_matching(oneflight_cache *cache,
-                                               oneflight_key_filter *matches, void *context)
+void of_invalidate_matching(oneflight_cache *cache, oneflight_key_filter *matches, void *context,
+                            bool soft)
 {
-    oneflight_status status = matches ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
-    if (status != ONEFLIGHT_OK)
-        return status;
     of_epochs_sweep(&cache->store.epochs);
     atomic_fetch_add(&cache->store.written.clears, 1);
     struct items items;
@@ -246,10 +243,9 @@ oneflight_status oneflight_invalidate_matching(oneflight_cache *cache,
         for (size_t i = 0, size; items.scratch && i < items.count; i++) {
             const char *key = key_of(&items, &items.at[i], &size);
             if (matches(key, size, context))
-                oneflight_invalidate(cache, key, size);
+                of_invalidate_key(cache, key, size, soft, NULL);
         }
         of_callout_end();
         release_items(&items);
     } while (advance(&cursor, items.end));
-    return ONEFLIGHT_OK;
 }

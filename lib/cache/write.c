@@ -86,11 +86,26 @@ static bool can_be_set(const oneflight_request *request, const struct of_value *
            (!(request->flags & ONEFLIGHT_IF_ABSENT) && of_result_value(request->if_same));
 }
 
+/* Offers the set to the write hook, which may refuse it or shorten *ttl. */
+static oneflight_status announce_set(oneflight_cache *cache, const oneflight_request *request,
+                                     oneflight_duration *ttl)
+{
+    oneflight_write write = of_write_of_key(
+        request->flags || request->if_same ? ONEFLIGHT_WRITE_AMEND : ONEFLIGHT_WRITE_SET,
+        request->key, request->key_size);
+    oneflight_status status = of_announce_write(cache, &write);
+    *ttl = of_earlier(of_effective_ttl(&cache->store.options, request->ttl), write.max_ttl);
+    return status;
+}
+
 /* `request` is NULL if it was not valid. Takes an object whatever happens. */
 static oneflight_status set_value(oneflight_cache *cache, const oneflight_request *request,
                                   const struct of_value *value)
 {
     oneflight_status status = can_be_set(request, value) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
+    oneflight_duration ttl = 0;
+    if (status == ONEFLIGHT_OK)
+        status = announce_set(cache, request, &ttl);
     if (status != ONEFLIGHT_OK) {
         of_callout(value->destroy, value->object);
         return status;
@@ -99,7 +114,6 @@ static oneflight_status set_value(oneflight_cache *cache, const oneflight_reques
     struct setting setting = {.cache = cache,
                               .request = request,
                               .key = of_store_key(store, request->key, request->key_size)};
-    oneflight_duration ttl = of_effective_ttl(&store->options, request->ttl);
     size_t charge = of_charge(request->key_size, value->is_object ? value->weight : value->size,
                               of_names_charge(request->tags, request->tag_count));
     setting.too_large = ttl > 0 && !of_store_admits(store, charge);
@@ -175,6 +189,9 @@ oneflight_status oneflight_touch(oneflight_cache *cache, const void *data, size_
 {
     oneflight_status status =
         of_key_valid(data, size) && ttl >= 0 ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
+    oneflight_write write = of_write_of_key(ONEFLIGHT_WRITE_AMEND, data, size);
+    if (status == ONEFLIGHT_OK)
+        status = of_announce_write(cache, &write);
     if (status != ONEFLIGHT_OK)
         return status;
     struct of_store *store = &cache->store;

@@ -98,7 +98,8 @@ class InstalledCase(ScratchCase):
         run(*install, "--prefix", "/first", DESTDIR=cls.scratch)
         cls.prefix = (cls.scratch / "first").rename(cls.scratch / "moved")
         cls.libdir = cls.prefix / os.environ["ONEFLIGHT_LIBDIR"]
-        cls.parts = sorted(header.stem for header in cls.prefix.glob("include/oneflight/*.h"))
+        headers = {header.stem for header in cls.prefix.glob("include/oneflight/*.h")}
+        cls.parts = sorted(headers - {"interceptor"})  # which belongs to oneflight.h
 
     def pkg_config(self, *arguments):
         path = f"{self.libdir}/pkgconfig:{os.environ.get('PKG_CONFIG_PATH', '')}"

@@ -31,6 +31,8 @@ class Abi(InstalledCase):
     def test_libraries_export_their_header_and_nothing_else(self):
         for part in self.parts:
             header = (self.prefix / f"include/oneflight/{part}.h").read_text()
+            if part == "oneflight":
+                header += (self.prefix / "include/oneflight/interceptor.h").read_text()
             declared = set(re.findall(r"^ONEFLIGHT_API\s[^(;]*\b(oneflight_\w+)\(", header, re.M))
             with self.subTest(part, library="shared"):
                 self.assertEqual(self.exported(part), declared)
