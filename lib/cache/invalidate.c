@@ -126,11 +126,6 @@ static unsigned invalidate_shard(const struct invalidation *how, unsigned slot)
     return end;
 }
 
-unsigned of_clear_shard(oneflight_cache *cache, unsigned slot)
-{
-    return invalidate_shard(&(struct invalidation){.cache = cache}, slot);
-}
-
 static void invalidate_all(struct invalidation how)
 {
     of_epochs_sweep(&how.cache->store.epochs);

@@ -5,13 +5,11 @@
 #include "cache/cache.h"
 #include "sys/callout.h"
 
-/* Beats the key's flight, and keeps a restore that is under way from undoing the write. */
+/* Beats the key's flight, and keeps restores and offered rows from undoing the write. */
 void of_overtake(oneflight_cache *cache, struct of_shard *shard, const struct of_key *key)
     OF_REQUIRES(of_shard_lock);
 
-/* Invalidates every key of the shard that has this slot. Returns the slot after its last. */
-unsigned of_clear_shard(oneflight_cache *cache, unsigned slot);
-
+/* Empties the cache of a child of fork, under ONEFLIGHT_CLEAR_AFTER_FORK. */
 void of_clear_inherited(oneflight_cache *cache);
 
 /* These take checked arguments, and do not tell the write hook. `seen` is the value that the key
@@ -52,7 +50,7 @@ static inline oneflight_status of_cache_enter(oneflight_cache *cache)
 }
 
 /* Invalidates or expires the keys that the filter picks, without telling the write hook.
- * visit.c defines it. */
+ * invalidate_matching.c defines it. */
 void of_invalidate_matching(oneflight_cache *cache, oneflight_key_filter *matches, void *context,
                             bool soft);
 

@@ -1,8 +1,13 @@
 #include "cache/transfer.h"
 
 #include "cache/invalidate.h"
+#include "store/change.h"
+
+#include <fcntl.h>
 
 #define KEY_SETS_SIZE (OF_SLOTS * sizeof(struct of_hashes))
+
+/* ---- The imports that are under way ---- */
 
 oneflight_status of_import_begin(oneflight_cache *cache, struct of_import *import)
 {
@@ -17,10 +22,20 @@ oneflight_status of_import_begin(oneflight_cache *cache, struct of_import *impor
     if (of_list_empty(&written->restores))
         atomic_store(&written->keys, of_allocate_zeros(&cache->store.allocator, KEY_SETS_SIZE));
     bool begun = atomic_load(&written->keys) != NULL;
+    import->number = ++written->restores_begun;
     if (begun)
         of_list_append(&written->restores, &import->link);
     OF_UNLOCK(&written->lock, of_written_lock);
     return begun ? ONEFLIGHT_OK : ONEFLIGHT_ENOMEM;
+}
+
+void of_import_name_file(oneflight_cache *cache, struct of_import *import, int descriptor,
+                         of_key_reader *read_keys)
+{
+    OF_LOCK(&cache->store.written.lock, of_written_lock);
+    import->descriptor = descriptor;
+    import->read_keys = read_keys;
+    OF_UNLOCK(&cache->store.written.lock, of_written_lock);
 }
 
 void of_import_end(oneflight_cache *cache, struct of_import *import)
@@ -47,8 +62,58 @@ void of_import_end(oneflight_cache *cache, struct of_import *import)
     of_deallocate(&store->allocator, keys, KEY_SETS_SIZE);
 }
 
-static struct of_entry *make_entry(struct of_store *store, const struct of_key *key,
-                                   const struct of_exported *value, int64_t now)
+/* The oldest import whose number is above `number`, or NULL. */
+static struct of_import *import_after(struct of_written *written, uint64_t number)
+    OF_REQUIRES(of_written_lock)
+{
+    OF_LIST_EACH (link, &written->restores) {
+        struct of_import *import = OF_CONTAINER(link, struct of_import, link);
+        if (import->number > number)
+            return import;
+    }
+    return NULL;
+}
+
+void of_imports_show_keys(oneflight_cache *cache, of_key_visitor *visit, void *context)
+{
+    struct of_written *written = &cache->store.written;
+    int cancellation = of_cancellation_disable();
+    OF_LOCK(&written->lock, of_written_lock);
+    uint64_t shown = 0, newest = written->restores_begun;
+    for (struct of_import *import;
+         (import = import_after(written, shown)) && import->number <= newest;) {
+        shown = import->number;
+        /* With a descriptor of its own, this thread need not keep the import from ending. */
+        of_key_reader *read_keys = import->read_keys;
+        int descriptor = read_keys ? fcntl(import->descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+        OF_UNLOCK(&written->lock, of_written_lock);
+        if (descriptor < 0 || !read_keys(descriptor, &cache->store.allocator, visit, context))
+            atomic_fetch_add(&written->clears, 1);
+        OF_LOCK(&written->lock, of_written_lock);
+    }
+    OF_UNLOCK(&written->lock, of_written_lock);
+    of_cancellation_restore(cancellation);
+}
+
+/* ---- Importing one entry ---- */
+
+static struct of_entry *make_missing_row(struct of_store *store, const struct of_key *key,
+                                         const struct of_exported *row, oneflight_duration max_ttl,
+                                         int64_t now)
+{
+    struct of_entry *entry =
+        of_entry_new_negative(&store->allocator, key, NULL, row->tag_count ? OF_TAGS : 0U);
+    if (!entry)
+        return NULL;
+    of_entry_negative(entry)->status = ONEFLIGHT_NOT_FOUND;
+    int64_t latest = of_time_add(now, of_earlier(max_ttl, store->options.not_found_ttl));
+    atomic_init(&entry->expires_at, of_earlier(row->times.expires_at, latest));
+    return entry;
+}
+
+static struct of_entry *make_value(struct of_store *store, const struct of_key *key,
+                                   const struct of_exported *value, oneflight_duration max_ttl,
+                                   int64_t now)
 {
     unsigned fields = store->value_fields | (value->tag_count ? OF_TAGS : 0U) |
                       (value->expire_by != ONEFLIGHT_FOREVER ? OF_EXPIRE_BY : 0U) |
@@ -59,11 +124,9 @@ static struct of_entry *make_entry(struct of_store *store, const struct of_key *
     if (!entry)
         return NULL;
     of_entry_set_time(entry, OF_EXPIRE_BY, value->expire_by);
-    of_entry_set_time(entry, OF_STALE_LIMIT, of_later(value->stale_limit, 0));
+    of_entry_set_time(entry, OF_STALE_LIMIT, value->stale_limit);
     *of_entry_cost(entry) = value->cost > 0 ? of_cost_encode(value->cost) : 0;
-    of_life_begin(store, entry, key->hash,
-                  &(struct of_life){now, of_time_until(value->expires_at, now), INT64_MIN});
-    of_idle_begin(store, entry, now);
+    of_life_continue(store, entry, key->hash, &value->times, max_ttl, now);
     return entry;
 }
 
@@ -94,7 +157,7 @@ static oneflight_status put(struct of_store *store, struct of_shard *shard,
     OF_REQUIRES(of_shard_lock)
 {
     struct of_entry *old = of_shard_find(shard, key);
-    /* What is stale or remembered is newer knowledge too. */
+    /* A stale value or a remembered outcome is newer than the file too. */
     if (old && now < of_dead_at(store, old))
         return ONEFLIGHT_NOT_FOUND;
     if (!fits(store, value, old))
@@ -109,7 +172,8 @@ static oneflight_status put(struct of_store *store, struct of_shard *shard,
                                   .added_names = value->added_tag_count};
     switch (of_store_put_named(store, shard, key, entry, &tags, tag_writes, now, change)) {
     case OF_PUT_STORED:
-        of_policy_restore_rank(entry, value->rank);
+        if (!value->is_missing_row)
+            of_policy_restore_rank(entry, value->rank);
         return ONEFLIGHT_OK;
     case OF_PUT_TOO_LARGE:
         return ONEFLIGHT_EBUSY;
@@ -121,24 +185,35 @@ static oneflight_status put(struct of_store *store, struct of_shard *shard,
     return ONEFLIGHT_ENOMEM;
 }
 
+/* Spares the allocation for most of the entries that have died in the file. */
+static bool is_surely_dead(const struct of_store *store, const struct of_exported *value,
+                           int64_t now)
+{
+    if (value->is_missing_row)
+        return !store->options.not_found_ttl || now >= value->times.expires_at;
+    return now >= of_time_add(value->times.expires_at, store->stale_for);
+}
+
 oneflight_status of_import(oneflight_cache *cache, const struct of_import *import,
-                           const struct of_exported *value)
+                           const struct of_exported *value, oneflight_duration max_ttl)
 {
     struct of_store *store = &cache->store;
     int64_t now = of_now(&store->clock);
-    if (now >= of_earlier(value->expires_at, value->expire_by) || store->options.cache_nothing)
+    if (is_surely_dead(store, value, now) || store->options.cache_nothing)
         return ONEFLIGHT_NOT_FOUND;
     struct of_key key = of_store_key(store, value->key, value->key_size);
-    struct of_entry *entry = make_entry(store, &key, value, now);
+    struct of_entry *entry = value->is_missing_row
+                                 ? make_missing_row(store, &key, value, max_ttl, now)
+                                 : make_value(store, &key, value, max_ttl, now);
     if (!entry)
         return ONEFLIGHT_ENOMEM;
     struct of_change change = {0};
     struct of_shard *shard = of_lock_slot(store, key.slot);
-    oneflight_status status = ONEFLIGHT_ECLOSED;
-    if (!of_store_closed(store))
-        status = is_overtaken(cache, import, shard, &key)
-                     ? ONEFLIGHT_NOT_FOUND
-                     : put(store, shard, &key, value, entry, now, &change);
+    oneflight_status status = ONEFLIGHT_NOT_FOUND;
+    if (of_store_closed(store))
+        status = ONEFLIGHT_ECLOSED;
+    else if (now < of_dead_at(store, entry) && !is_overtaken(cache, import, shard, &key))
+        status = put(store, shard, &key, value, entry, now, &change);
     of_unlock_shard(shard);
     of_change_finish(store, &change);
     if (status != ONEFLIGHT_OK)

@@ -1,208 +1,188 @@
 #include "cache/visit.h"
 
 #include "cache/invalidate.h"
-#include "flight/flight.h"
+#include "cache/walk.h"
 #include "sys/callout.h"
 
-/* An entry with its tags, or a flight; with a reference to each. */
-struct item {
-    struct of_entry *entry;
-    struct of_tagset *tags;
-    oneflight_load *flight;
-    int64_t expires_at;
+/* What the entries of one step may count toward max_bytes, the largest of them aside. */
+enum { STEP_BYTES = 1 << 20 };
+
+/* What has to be read of an entry while its shard is locked. */
+struct details {
+    struct of_tagset *tags; /* with a reference */
+    struct of_life_so_far times;
     unsigned rank;
 };
 
-enum { VALUES = 1, OTHER_ENTRIES = 2, JOINABLE_FLIGHTS = 4 };
-
-/* The keys are halved until a shard has about this many in a part. Each part means another scan of
- * all tables, so there is a limit to their number. */
-enum { PART_ENTRIES = 2048, MOST_PARTS = 16 };
-
-/* Where a visit goes on. */
-struct cursor {
-    struct of_part part;
-    unsigned slot;
-};
-
-static struct cursor first_position(struct of_store *store)
-{
-    unsigned parts = 1;
-    int64_t entries_in_shard = of_store_usage(store).entries / OF_SLOTS;
-    while (parts < MOST_PARTS && entries_in_shard / parts > PART_ENTRIES)
-        parts *= 2;
-    return (struct cursor){.part.mask = (uint8_t)(parts - 1)};
-}
-
-/* Goes on to that slot, or after the last to the next part. False at the end. */
-static bool advance(struct cursor *cursor, unsigned slot)
-{
-    cursor->slot = slot % OF_SLOTS;
-    return slot < OF_SLOTS || cursor->part.bits++ < cursor->part.mask;
-}
-
-/* What one shard had of one part. */
-struct items {
+struct visit {
     struct of_store *store;
-    struct item *at;
-    size_t count, capacity;
-    size_t most_tags, longest_key;
+    enum of_export_scope scope;
     int64_t now;
-    unsigned end; /* the slot after the shard's last */
-    /* For one item at a time: the names of its tags, and then its key with a NUL. */
-    const char **scratch;
+    struct of_walk walk;
+    /* The entries of this step, with a reference to each. */
+    size_t count;
+    struct of_entry *entries[OF_STEP_KEYS];
+    struct details details[OF_STEP_KEYS];
+    /* For one entry at a time: the names of its tags, and then its key with a NUL. */
+    void *names;
+    size_t names_size;
 };
 
-/* Entries lie all over the heap. These three lines hold the whole of a small one. */
-static void prefetch_ahead(const struct item *items, size_t index, size_t count)
+/* ---- Holding the entries of a step ---- */
+
+/* A missing row that came with an error's details is left out, since a file has no place for them.
+ */
+static bool is_plain_missing_row(struct of_entry *entry)
 {
-    enum { DISTANCE = 8 };
-    if (index + DISTANCE >= count || !items[index + DISTANCE].entry)
-        return;
-    uintptr_t entry = (uintptr_t)&items[index + DISTANCE].entry->expires_at;
-    for (uintptr_t line = 0; line < 3; line++)
-        __builtin_prefetch((const void *)(entry + line * OF_CACHE_LINE));
+    const struct of_negative *negative = of_entry_negative(entry);
+    return negative->status == ONEFLIGHT_NOT_FOUND && !negative->error_code && !negative->object &&
+           !negative->message[0];
 }
 
-static void hold_entries(struct items *items, struct of_shard *shard, struct cursor from, int kinds)
+static bool is_in_scope(const struct visit *visit, struct of_entry *entry)
+{
+    if (visit->scope == OF_UNEXPIRED_VALUES)
+        return of_servable(entry, 0, visit->now);
+    if (!of_is_value(entry))
+        return visit->now < of_expiry(entry) && is_plain_missing_row(entry);
+    return of_servable(entry, visit->store->stale_for, visit->now) && !of_entry_is_object(entry);
+}
+
+static struct details hold(const struct visit *visit, struct of_entry *entry)
     OF_REQUIRES(of_shard_lock)
 {
-    struct of_table_walk walk = {.part = from.part};
-    size_t found = 0;
-    for (struct of_entry *entry; (entry = of_table_next(&shard->table, &walk));)
-        items->at[found++].entry = entry;
+    struct details details = {.tags = of_entry_tags(entry),
+                              .times = of_life_so_far(visit->store, entry, visit->now),
+                              .rank = of_is_value(entry) ? of_policy_rank(entry) : 0};
+    of_entry_retain(entry);
+    if (details.tags)
+        of_tagset_retain(details.tags);
+    return details;
+}
+
+static enum of_gathered gather(const struct of_region *region, struct of_shard *shard,
+                               void *context) OF_REQUIRES(of_shard_lock)
+{
+    struct visit *visit = context;
+    size_t found, count = 0, largest = 0;
+    uint64_t bytes = 0;
+    if (!of_region_entries(region, shard, visit->entries, &found))
+        return OF_TOO_MUCH;
     for (size_t i = 0; i < found; i++) {
-        prefetch_ahead(items->at, i, found);
-        struct of_entry *entry = items->at[i].entry;
-        if (!(kinds & OTHER_ENTRIES || of_servable(entry, 0, items->now)) ||
-            (from.slot != shard->first_slot &&
-             of_slot_of(of_entry_key(entry), entry->key_size) < from.slot))
+        of_prefetch_ahead(visit->entries, i, found);
+        struct of_entry *entry = visit->entries[i];
+        if (!is_in_scope(visit, entry))
             continue;
-        struct of_tagset *tags = of_entry_tags(entry);
-        of_entry_retain(entry);
-        if (tags)
-            of_tagset_retain(tags);
-        if (tags && tags->count > items->most_tags)
-            items->most_tags = tags->count;
-        if (entry->key_size > items->longest_key)
-            items->longest_key = entry->key_size;
-        items->at[items->count++] =
-            (struct item){entry, tags, NULL, of_expiry(entry), of_policy_rank(entry)};
+        visit->entries[count++] = entry;
+        size_t charge = of_entry_charge(entry);
+        size_t smaller = charge < largest ? charge : largest;
+        largest = charge < largest ? largest : charge;
+        /* Keys with one hash cannot be parted, and a save must not fail because of them. */
+        if ((smaller > STEP_BYTES || (bytes += smaller) > STEP_BYTES) && region->size > 1)
+            return OF_TOO_MUCH;
     }
+    for (size_t i = 0; i < count; i++)
+        visit->details[i] = hold(visit, visit->entries[i]);
+    visit->count = count;
+    return found < OF_STEP_KEYS / 4 && bytes < STEP_BYTES / 4 ? OF_GATHERED_LITTLE : OF_GATHERED;
 }
 
-static void hold_flights(struct items *items, struct of_shard *shard, struct cursor from, int kinds)
-    OF_REQUIRES(of_shard_lock)
+static void release_entries(struct visit *visit)
 {
-    OF_LIST_EACH (link, &shard->flights.listed) {
-        oneflight_load *flight = of_flight_at(link);
-        const struct of_key *key = &flight->listing.key;
-        /* One item for each key is enough. */
-        if (key->slot >= from.slot && of_part_has(from.part, key->hash) &&
-            flight->listing.joinable && !(kinds & OTHER_ENTRIES && of_shard_find(shard, key)))
-            items->at[items->count++] = (struct item){.flight = of_flight_hold(flight)};
+    for (size_t i = 0; i < visit->count; i++) {
+        of_prefetch_ahead(visit->entries, i, visit->count);
+        of_tagset_release(&visit->store->tags, visit->details[i].tags);
+        of_entry_release(&visit->store->allocator, visit->entries[i]);
     }
+    visit->count = 0;
 }
 
-static size_t scratch_size(const struct items *items)
+/* ---- Showing them ---- */
+
+static void free_names(struct visit *visit)
 {
-    return items->most_tags * sizeof(char *) + items->longest_key + 1;
+    if (visit->names)
+        of_deallocate(&visit->store->allocator, visit->names, visit->names_size);
 }
 
-/* Takes what the shard has from this slot on: it may have merged with one that was visited before.
- * False without memory. release_items has to follow in any case. */
-static bool hold_items(struct items *items, struct of_store *store, struct cursor from, int kinds)
+static bool reserve_names(struct visit *visit, size_t size)
 {
-    *items = (struct items){.store = store, .now = of_now(&store->clock)};
-    struct of_shard *shard = of_lock_slot(store, from.slot);
-    items->end = of_shard_end(shard);
-    items->capacity = kinds & VALUES ? shard->table.count : 0;
-    if (kinds & JOINABLE_FLIGHTS)
-        OF_LIST_EACH (link, &shard->flights.listed)
-            items->capacity++;
-    if (items->capacity)
-        items->at = of_allocate(&store->allocator, items->capacity * sizeof *items->at);
-    if (items->at && kinds & VALUES)
-        hold_entries(items, shard, from, kinds);
-    if (items->at && kinds & JOINABLE_FLIGHTS)
-        hold_flights(items, shard, from, kinds);
-    of_unlock_shard(shard);
-    if (items->at)
-        items->scratch = of_allocate(&store->allocator, scratch_size(items));
-    return items->scratch || !items->capacity;
+    if (visit->names && size <= visit->names_size)
+        return true;
+    free_names(visit);
+    visit->names_size = of_round_up(size, 1024);
+    visit->names = of_allocate(&visit->store->allocator, visit->names_size);
+    return visit->names != NULL;
 }
 
-static void release_items(struct items *items)
+/* False without memory. */
+static bool describe(struct visit *visit, size_t index, struct of_exported *value)
 {
-    struct of_store *store = items->store;
-    for (size_t i = 0; i < items->count; i++) {
-        prefetch_ahead(items->at, i, items->count);
-        of_tagset_release(&store->tags, items->at[i].tags);
-        of_entry_release(&store->allocator, items->at[i].entry);
-        if (items->at[i].flight)
-            of_flight_release(items->at[i].flight);
-    }
-    if (items->scratch)
-        of_deallocate(&store->allocator, items->scratch, scratch_size(items));
-    if (items->at)
-        of_deallocate(&store->allocator, items->at, items->capacity * sizeof *items->at);
-}
-
-static const char *key_of(struct items *items, const struct item *item, size_t *size)
-{
-    if (item->flight)
-        return oneflight_load_key(item->flight, size);
-    char *key = (char *)(items->scratch + items->most_tags);
-    *size = item->entry->key_size;
-    memcpy(key, of_entry_key(item->entry), *size);
-    key[*size] = '\0';
-    return key;
-}
-
-/* ---- Values ---- */
-
-static struct of_exported export_item(struct items *items, const struct item *item)
-{
-    struct of_entry *entry = item->entry;
-    size_t tag_count = item->tags ? item->tags->count : 0;
+    struct of_entry *entry = visit->entries[index];
+    const struct details *details = &visit->details[index];
+    size_t tag_count = details->tags ? details->tags->count : 0;
+    if (!reserve_names(visit, tag_count * sizeof(char *) + entry->key_size + 1))
+        return false;
+    const char **tags = (const char **)visit->names;
     for (size_t i = 0; i < tag_count; i++)
-        items->scratch[i] = of_tagset_name(item->tags, i);
-    struct of_exported value = {.data = of_entry_data(entry),
-                                .size = of_entry_size(entry),
-                                .is_object = of_entry_is_object(entry),
-                                .tags = items->scratch,
-                                .tag_count = tag_count,
-                                .added_tag_count =
-                                    item->tags ? tag_count - item->tags->declared : 0,
-                                .expires_at = item->expires_at,
-                                .expire_by = of_entry_time(entry, OF_EXPIRE_BY),
-                                .stale_limit = of_entry_time(entry, OF_STALE_LIMIT),
-                                .cost = of_cost_decode(*of_entry_cost(entry)),
-                                .rank = item->rank};
-    value.key = key_of(items, item, &value.key_size);
-    return value;
+        tags[i] = of_tagset_name(details->tags, i);
+    char *key = (char *)(tags + tag_count);
+    memcpy(key, of_entry_key(entry), entry->key_size);
+    key[entry->key_size] = '\0';
+    bool is_value = of_is_value(entry), is_object = is_value && of_entry_is_object(entry);
+    size_t size = is_value ? of_entry_size(entry) : 0;
+    *value = (struct of_exported){
+        .key = key,
+        .key_size = entry->key_size,
+        .data = is_value ? of_entry_data(entry) : NULL,
+        .size = size,
+        .weight = is_object ? of_entry_box(of_entry_original(entry))->weight : size,
+        .is_object = is_object,
+        .is_missing_row = !is_value,
+        .tags = tags,
+        .tag_count = tag_count,
+        .added_tag_count = details->tags ? tag_count - details->tags->declared : 0,
+        .times = details->times,
+        .expire_by = of_entry_time(entry, OF_EXPIRE_BY),
+        .stale_limit = of_entry_time(entry, OF_STALE_LIMIT),
+        .cost = of_cost_decode(*of_entry_cost(entry)),
+        .rank = details->rank};
+    return true;
 }
 
-oneflight_status of_export(oneflight_cache *cache, of_export_visitor *visit, void *context)
+oneflight_status of_export(oneflight_cache *cache, enum of_export_scope scope,
+                           of_export_visitor *visitor, void *context)
 {
     oneflight_status status = of_cache_enter(cache);
     if (status != ONEFLIGHT_OK)
         return status;
-    bool goes_on = true;
-    struct items items;
-    struct cursor cursor = first_position(&cache->store);
-    do {
-        if (!hold_items(&items, &cache->store, cursor, VALUES))
+    struct of_store *store = &cache->store;
+    struct visit *visit = of_allocate(&store->allocator, sizeof *visit);
+    if (!visit)
+        return ONEFLIGHT_ENOMEM;
+    visit->store = store;
+    visit->scope = scope;
+    visit->count = 0;
+    visit->names = NULL;
+    of_walk_begin(&visit->walk, store);
+    for (bool goes_on = true; goes_on && !of_walk_is_over(&visit->walk);) {
+        visit->now = of_now(&store->clock);
+        if (!of_walk_step(&visit->walk, gather, visit))
             status = ONEFLIGHT_ENOMEM;
         of_callout_begin();
-        for (size_t i = 0; goes_on && items.scratch && i < items.count; i++) {
-            prefetch_ahead(items.at, i, items.count);
-            struct of_exported value = export_item(&items, &items.at[i]);
-            goes_on = visit(&value, context);
+        for (size_t i = 0; goes_on && i < visit->count; i++) {
+            of_prefetch_ahead(visit->entries, i, visit->count);
+            struct of_exported value;
+            if (describe(visit, i, &value))
+                goes_on = visitor(&value, context);
+            else
+                status = ONEFLIGHT_ENOMEM;
         }
         of_callout_end();
-        release_items(&items);
-    } while (goes_on && advance(&cursor, items.end));
+        release_entries(visit);
+    }
+    free_names(visit);
+    of_deallocate(&store->allocator, visit, sizeof *visit);
     return status;
 }
 
@@ -215,7 +195,7 @@ static bool visit_for_program(const struct of_exported *value, void *argument)
 {
     const struct for_each *for_each = argument;
     oneflight_entry_info info = {value->key,  value->key_size,  value->data,
-                                 value->size, value->is_object, value->expires_at,
+                                 value->size, value->is_object, value->times.expires_at,
                                  value->tags, value->tag_count};
     return for_each->visit(&info, for_each->context);
 }
@@ -223,29 +203,8 @@ static bool visit_for_program(const struct of_exported *value, void *argument)
 oneflight_status oneflight_for_each(oneflight_cache *cache, oneflight_entry_visitor *visit,
                                     void *context)
 {
-    return visit ? of_export(cache, visit_for_program, &(struct for_each){visit, context})
-                 : ONEFLIGHT_EINVAL;
-}
-
-/* ---- Keys ---- */
-
-void of_invalidate_matching(oneflight_cache *cache, oneflight_key_filter *matches, void *context,
-                            bool soft)
-{
-    of_epochs_sweep(&cache->store.epochs);
-    atomic_fetch_add(&cache->store.written.clears, 1);
-    struct items items;
-    struct cursor cursor = first_position(&cache->store);
-    do {
-        if (!hold_items(&items, &cache->store, cursor, VALUES | OTHER_ENTRIES | JOINABLE_FLIGHTS))
-            items.end = of_clear_shard(cache, cursor.slot);
-        of_callout_begin();
-        for (size_t i = 0, size; items.scratch && i < items.count; i++) {
-            const char *key = key_of(&items, &items.at[i], &size);
-            if (matches(key, size, context))
-                of_invalidate_key(cache, key, size, soft, NULL);
-        }
-        of_callout_end();
-        release_items(&items);
-    } while (advance(&cursor, items.end));
+    if (!visit)
+        return ONEFLIGHT_EINVAL;
+    return of_export(cache, OF_UNEXPIRED_VALUES, visit_for_program,
+                     &(struct for_each){visit, context});
 }

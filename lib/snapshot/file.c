@@ -195,9 +195,15 @@ void of_replacement_abandon(struct of_replacement *replacement)
 
 int of_input_file_open(struct of_input_file *file, const char *path)
 {
-    int error = open_in(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, &file->descriptor);
-    if (error)
-        return error;
+    int descriptor;
+    int error = open_in(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, &descriptor);
+    return error ? error : of_input_file_adopt(file, descriptor);
+}
+
+int of_input_file_adopt(struct of_input_file *file, int descriptor)
+{
+    *file = (struct of_input_file){.descriptor = descriptor};
+    int error = 0;
     struct stat status;
     if (fstat(file->descriptor, &status) < 0)
         error = errno;

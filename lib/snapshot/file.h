@@ -30,7 +30,9 @@ struct of_input_file {
 };
 
 int of_input_file_open(struct of_input_file *file, const char *path);
-/* EIO if the file has shrunk. */
+/* Takes over a descriptor, and closes it on failure. */
+int of_input_file_adopt(struct of_input_file *file, int descriptor);
+/* Gives EIO if the file has shrunk. */
 int of_input_file_read(const struct of_input_file *file, void *to, size_t size, uint64_t offset);
 void of_input_file_close(const struct of_input_file *file);
 

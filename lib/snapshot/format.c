@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #define SIGNATURE UINT64_C(0x8931464c54530d0a) /* "\x89" "1FLTS\r\n" */
-#define VERSION 1
+#define VERSION 2
 
 /* ---- Heads: three big-endian words and their checksum ---- */
 
@@ -36,15 +36,16 @@ static bool decode_head(const char *head, uint64_t words[WORDS + 1], uint64_t se
 void of_snapshot_encode_header(char *head, struct of_snapshot_header *header)
 {
     const uint64_t words[] = {SIGNATURE, VERSION, (uint64_t)header->saved_at};
+    header->version = VERSION;
     header->checksum = encode_head(head, words, 0);
 }
 
 bool of_snapshot_decode_header(const char *head, struct of_snapshot_header *header)
 {
     uint64_t words[WORDS + 1];
-    if (!decode_head(head, words, 0) || words[0] != SIGNATURE || words[1] != VERSION)
+    if (!decode_head(head, words, 0) || words[0] != SIGNATURE || words[1] < 1 || words[1] > VERSION)
         return false;
-    *header = (struct of_snapshot_header){(int64_t)words[2], words[WORDS]};
+    *header = (struct of_snapshot_header){(unsigned)words[1], (int64_t)words[2], words[WORDS]};
     return true;
 }
 
@@ -91,10 +92,16 @@ enum number {
     EXPIRE_WITHIN,
     STALE_LIMIT,
     COST,
+    NUMBERS_IN_VERSION_1,
+    EXPIRED_FOR = NUMBERS_IN_VERSION_1,
+    REFRESH_IN,
+    USED_AFTER,
+    BACKOFF,
+    IS_MISSING_ROW,
     NUMBERS
 };
 
-enum { LONGEST_NUMBER = 9, MORE = 0x80 };
+enum { LONGEST_NUMBER = 9, MORE = 0x80, MOST_BACKOFF = 63 };
 
 static char *encode_number(char *to, uint64_t number)
 {
@@ -129,6 +136,20 @@ static oneflight_duration to_duration(uint64_t number)
     return number == 0 ? ONEFLIGHT_FOREVER : (oneflight_duration)(number - 1);
 }
 
+/* The sign goes into the lowest bit, which leaves room for 146 years either way. */
+static uint64_t from_signed(oneflight_duration duration)
+{
+    const uint64_t most = (UINT64_C(1) << 62) - 1;
+    uint64_t magnitude = duration < 0 ? ~(uint64_t)duration : (uint64_t)duration;
+    return 2 * (magnitude < most ? magnitude : most) + (duration < 0);
+}
+
+static oneflight_duration to_signed(uint64_t number)
+{
+    oneflight_duration magnitude = (oneflight_duration)(number / 2);
+    return number % 2 ? -magnitude - 1 : magnitude;
+}
+
 size_t of_snapshot_prefix_bound(const struct of_snapshot_record *record)
 {
     size_t bound = NUMBERS * LONGEST_NUMBER + record->key_size;
@@ -148,6 +169,11 @@ char *of_snapshot_encode_prefix(char *to, const struct of_snapshot_record *recor
         [EXPIRE_WITHIN] = from_duration(record->expire_within),
         [STALE_LIMIT] = from_duration(record->stale_limit),
         [COST] = from_duration(record->cost),
+        [EXPIRED_FOR] = (uint64_t)record->expired_for,
+        [REFRESH_IN] = from_duration(record->refresh_in),
+        [USED_AFTER] = from_signed(record->used_after),
+        [BACKOFF] = record->backoff,
+        [IS_MISSING_ROW] = record->is_missing_row,
     };
     for (int i = 0; i < NUMBERS; i++)
         to = encode_number(to, numbers[i]);
@@ -169,17 +195,24 @@ static const char *skip_tags(const char *from, const char *end, uint64_t count)
     return from;
 }
 
-const char *of_snapshot_decode_record(const char *from, const char *end,
+static bool are_valid(const uint64_t numbers[NUMBERS])
+{
+    return numbers[KEY_SIZE] <= ONEFLIGHT_MAX_KEY_SIZE &&
+           numbers[ADDED_TAG_COUNT] <= numbers[TAG_COUNT] &&
+           (!numbers[EXPIRED_FOR] || to_duration(numbers[EXPIRES_IN]) == 0) &&
+           numbers[BACKOFF] <= MOST_BACKOFF && numbers[IS_MISSING_ROW] <= !numbers[DATA_SIZE];
+}
+
+const char *of_snapshot_decode_record(const char *from, const char *end, unsigned version,
                                       struct of_snapshot_record *record)
 {
-    uint64_t numbers[NUMBERS];
-    for (int i = 0; i < NUMBERS; i++) {
+    uint64_t numbers[NUMBERS] = {0};
+    for (int i = 0; i < (version == 1 ? NUMBERS_IN_VERSION_1 : NUMBERS); i++) {
         from = decode_number(from, end, &numbers[i]);
         if (!from)
             return NULL;
     }
-    if (numbers[KEY_SIZE] > ONEFLIGHT_MAX_KEY_SIZE || numbers[KEY_SIZE] > (size_t)(end - from) ||
-        numbers[ADDED_TAG_COUNT] > numbers[TAG_COUNT])
+    if (!are_valid(numbers) || numbers[KEY_SIZE] > (size_t)(end - from))
         return NULL;
     const char *data = skip_tags(from + numbers[KEY_SIZE], end, numbers[TAG_COUNT]);
     if (!data || numbers[DATA_SIZE] > (size_t)(end - data))
@@ -195,5 +228,10 @@ const char *of_snapshot_decode_record(const char *from, const char *end,
     record->expire_within = to_duration(numbers[EXPIRE_WITHIN]);
     record->stale_limit = to_duration(numbers[STALE_LIMIT]);
     record->cost = to_duration(numbers[COST]);
+    record->expired_for = (oneflight_duration)numbers[EXPIRED_FOR];
+    record->refresh_in = to_duration(numbers[REFRESH_IN]);
+    record->used_after = to_signed(numbers[USED_AFTER]);
+    record->backoff = (uint8_t)numbers[BACKOFF];
+    record->is_missing_row = numbers[IS_MISSING_ROW];
     return data + record->size;
 }

@@ -1,5 +1,5 @@
 /* The bytes of a snapshot, as docs/snapshot.md lays them out: a header, blocks of records, and an
- * end mark. Version 1 can never change. */
+ * end mark. Version 2 is written, and both versions are read. Neither can ever change. */
 #ifndef OF_SNAPSHOT_FORMAT_H
 #define OF_SNAPSHOT_FORMAT_H
 
@@ -9,8 +9,7 @@ enum {
     OF_SNAPSHOT_HEAD_SIZE = 32, /* of the file, and of each block */
     OF_SNAPSHOT_RANKS = 8,
     OF_SNAPSHOT_END = 255, /* the rank of the end mark */
-    /* Records are gathered into blocks of up to this size. A larger record has a block to itself.
-     */
+    /* Blocks gather records up to this size, and a larger record has a block to itself. */
     OF_SNAPSHOT_BLOCK_SIZE = 128 << 10,
 };
 
@@ -18,6 +17,7 @@ enum {
 enum { OF_SNAPSHOT_DAMAGED = -1 };
 
 struct of_snapshot_header {
+    unsigned version;
     int64_t saved_at; /* nanoseconds since 1970 */
     uint64_t checksum;
 };
@@ -28,7 +28,8 @@ struct of_snapshot_block {
     uint64_t checksum;
 };
 
-/* A value. No duration is negative, and any may be FOREVER. */
+/* A value or a missing row. Only used_after can be negative, and any other duration can be
+ * FOREVER. */
 struct of_snapshot_record {
     const void *key;
     size_t key_size;
@@ -39,9 +40,16 @@ struct of_snapshot_record {
     oneflight_duration expires_in, expire_within; /* both from saved_at */
     oneflight_duration stale_limit, cost;
     unsigned rank; /* stored in the head of its block */
+
+    /* Version 1 lacks the rest, and is read as if it had zeros and a refresh_in of FOREVER. */
+    oneflight_duration expired_for; /* at saved_at; if it is above 0, expires_in is 0 */
+    oneflight_duration refresh_in;  /* from saved_at; FOREVER if no refresh was planned */
+    oneflight_duration used_after;  /* from saved_at to the last use; 0 if that is unknown */
+    uint8_t backoff;                /* 0, or 1 plus the logarithm of the pause in nanoseconds */
+    bool is_missing_row;
 };
 
-/* Sets header->checksum. */
+/* Sets the version and the checksum of the header. */
 void of_snapshot_encode_header(char *head, struct of_snapshot_header *header);
 bool of_snapshot_decode_header(const char *head, struct of_snapshot_header *header);
 
@@ -51,7 +59,7 @@ void of_snapshot_encode_block(char *head, const struct of_snapshot_block *block,
 bool of_snapshot_decode_block(const char *head, struct of_snapshot_block *block,
                               const struct of_snapshot_header *header, uint64_t offset);
 
-/* Of the records of a block, which may lie in two parts. */
+/* The checksum of a block's records, which may lie in two parts. */
 uint64_t of_snapshot_checksum(const void *first, size_t first_size, const void *second,
                               size_t second_size);
 
@@ -62,7 +70,7 @@ char *of_snapshot_encode_prefix(char *to, const struct of_snapshot_record *recor
 
 /* Returns the end of the record at `from`, or NULL unless a valid one lies before `end`. It sets
  * neither rank nor tags: these are the tag_count strings that follow the key. */
-const char *of_snapshot_decode_record(const char *from, const char *end,
+const char *of_snapshot_decode_record(const char *from, const char *end, unsigned version,
                                       struct of_snapshot_record *record);
 
 #endif

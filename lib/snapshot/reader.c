@@ -59,7 +59,8 @@ static bool list_tags(struct of_snapshot_reader *reader, struct of_snapshot_reco
     return true;
 }
 
-/* Without a visitor it only checks them, which also leaves the buffers large enough. */
+/* Checks the records of a block, and shows them to the visitor if there is one. The buffers never
+ * shrink, so a file that has been checked needs no more memory when it is read. */
 static int read_records(struct of_snapshot_reader *reader, const struct of_snapshot_block *block,
                         uint64_t offset, of_snapshot_visitor *visit, void *context)
 {
@@ -75,7 +76,7 @@ static int read_records(struct of_snapshot_reader *reader, const struct of_snaps
 
     struct of_snapshot_record record = {.rank = (unsigned)block->rank};
     while (next < end && !error) {
-        next = of_snapshot_decode_record(next, end, &record);
+        next = of_snapshot_decode_record(next, end, reader->header.version, &record);
         if (!next)
             return OF_SNAPSHOT_DAMAGED;
         if (!list_tags(reader, &record))
@@ -86,7 +87,7 @@ static int read_records(struct of_snapshot_reader *reader, const struct of_snaps
     return error;
 }
 
-static int check(struct of_snapshot_reader *reader)
+int of_snapshot_check(struct of_snapshot_reader *reader, of_snapshot_visitor *visit, void *context)
 {
     char head[OF_SNAPSHOT_HEAD_SIZE];
     int error = read_head(reader, head, 0);
@@ -103,7 +104,7 @@ static int check(struct of_snapshot_reader *reader)
             return error;
         if (block.rank == OF_SNAPSHOT_END)
             return offset == reader->file.size ? 0 : OF_SNAPSHOT_DAMAGED;
-        error = read_records(reader, &block, offset, NULL, NULL);
+        error = read_records(reader, &block, offset, visit, context);
         if (error)
             return error;
         offset += block.size;
@@ -115,17 +116,10 @@ static int check(struct of_snapshot_reader *reader)
     }
 }
 
-int of_snapshot_reader_open(struct of_snapshot_reader *reader, const char *path,
-                            const oneflight_allocator *allocator)
+void of_snapshot_reader_begin(struct of_snapshot_reader *reader, struct of_input_file file,
+                              const oneflight_allocator *allocator)
 {
-    *reader = (struct of_snapshot_reader){.allocator = allocator};
-    int error = of_input_file_open(&reader->file, path);
-    if (error)
-        return error;
-    error = check(reader);
-    if (error)
-        of_snapshot_reader_close(reader);
-    return error;
+    *reader = (struct of_snapshot_reader){.allocator = allocator, .file = file};
 }
 
 void of_snapshot_reader_close(struct of_snapshot_reader *reader)

@@ -20,13 +20,17 @@ struct of_snapshot_reader {
     } records, tags;
 };
 
-/* Opens and checks the file. Unless it fails, of_snapshot_reader_close has to follow. */
-int of_snapshot_reader_open(struct of_snapshot_reader *reader, const char *path,
-                            const oneflight_allocator *allocator);
+/* The reader takes over the file, and of_snapshot_reader_close has to follow. */
+void of_snapshot_reader_begin(struct of_snapshot_reader *reader, struct of_input_file file,
+                              const oneflight_allocator *allocator);
 void of_snapshot_reader_close(struct of_snapshot_reader *reader);
 
 /* Returns 0 to go on. The record is valid during the call. */
 typedef int of_snapshot_visitor(const struct of_snapshot_record *record, void *context);
+
+/* Checks the whole file, which must come before of_snapshot_read. A visitor, if there is one, gets
+ * the records in the file's order, and may get some before damage is found. */
+int of_snapshot_check(struct of_snapshot_reader *reader, of_snapshot_visitor *visit, void *context);
 
 /* Visits the records, the highest rank first, and returns the first error of the file or the
  * visitor. Damage that was not there at the check is EIO. */

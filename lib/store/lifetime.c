@@ -226,3 +226,53 @@ void of_idle_inherit(struct of_entry *entry, struct of_entry *old)
     int64_t idle_at = of_atomic_exchange(&of_field(old, OF_IDLE_AT)->time, GONE, relaxed);
     of_entry_set_time(entry, OF_IDLE_AT, of_later(idle_at, of_entry_time(entry, OF_IDLE_AT)));
 }
+
+/* ---- Carrying a life over to another cache ---- */
+
+struct of_life_so_far of_life_so_far(struct of_store *store, struct of_entry *entry, int64_t now)
+{
+    struct of_life_so_far life = {.expires_at = of_expiry(entry),
+                                  .used_at = ONEFLIGHT_FOREVER,
+                                  .refresh_at = of_refresh_due(store, entry)};
+    int64_t idle_at = of_entry_time(entry, OF_IDLE_AT);
+    if (idle_at != ONEFLIGHT_FOREVER)
+        life.used_at = of_time_add(idle_at, -idle_deadline(store, 0));
+    if (!(entry->flags & OF_REFRESH_AT) || life.expires_at == ONEFLIGHT_FOREVER)
+        return life;
+    /* A hit has claimed the refresh. The other cache will not get its outcome, so it is still due.
+     */
+    if (life.refresh_at == ONEFLIGHT_FOREVER)
+        life.refresh_at = now;
+    /* A pause that ends before the refresh is due would seem to last until then, so it is dropped.
+     */
+    if (of_entry_time(entry, OF_REFRESH_AT) >= life.refresh_at)
+        life.backoff = *of_entry_backoff(entry);
+    return life;
+}
+
+void of_life_continue(struct of_store *store, struct of_entry *entry, uint64_t hash,
+                      const struct of_life_so_far *life, oneflight_duration max_ttl, int64_t now)
+{
+    of_idle_begin(store, entry, of_earlier(life->used_at, now));
+    int64_t expires_at = of_earlier(life->expires_at, of_entry_time(entry, OF_EXPIRE_BY));
+    oneflight_duration left = of_time_until(expires_at, now);
+    /* The lives that max_ttl cuts short get jitter, or they would all end together. */
+    bool cut_short = left > max_ttl;
+    if (cut_short)
+        of_life_begin(store, entry, hash, &(struct of_life){now, max_ttl, INT64_MIN});
+    else
+        of_atomic_store(&entry->expires_at, expires_at, relaxed);
+    if (!(entry->flags & OF_REFRESH_AT) || of_expiry(entry) == ONEFLIGHT_FOREVER ||
+        (cut_short && life->refresh_at >= of_entry_time(entry, OF_REFRESH_AT)))
+        return;
+    if (life->refresh_at == ONEFLIGHT_FOREVER) {
+        plan_refresh(store, entry, first_lead(store, left, left));
+        return;
+    }
+    /* The other cache may have refreshed ahead although this one does not. */
+    int64_t earliest = store->options.refresh_ahead > 0 ? now : of_expiry(entry);
+    int64_t refresh_at = of_later(life->refresh_at, earliest);
+    plan_refresh(store, entry, of_time_until(of_expiry(entry), refresh_at));
+    of_entry_set_time(entry, OF_REFRESH_AT, refresh_at); /* a pause can end after the expiry */
+    *of_entry_backoff(entry) = life->backoff;
+}

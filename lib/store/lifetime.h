@@ -91,6 +91,24 @@ void of_idle_begin(const struct of_store *store, struct of_entry *entry, int64_t
  * on `old` seems gone, so a hit that comes too late looks again under the lock. */
 void of_idle_inherit(struct of_entry *entry, struct of_entry *old);
 
+/* ---- Carrying a life over to another cache ---- */
+
+/* The times of an entry that hits and writes can change. */
+struct of_life_so_far {
+    int64_t expires_at;
+    int64_t used_at;    /* its last use as idle_ttl records it; FOREVER if that is unknown */
+    int64_t refresh_at; /* FOREVER if no refresh is planned */
+    uint8_t backoff;    /* as in of_entry_backoff */
+};
+
+struct of_life_so_far of_life_so_far(struct of_store *store, struct of_entry *entry, int64_t now)
+    OF_REQUIRES(of_shard_lock);
+
+/* Gives those times to a value that is not yet stored, but has it expire within `max_ttl`. Its
+ * OF_EXPIRE_BY must be set. It may be dead at once. */
+void of_life_continue(struct of_store *store, struct of_entry *entry, uint64_t hash,
+                      const struct of_life_so_far *life, oneflight_duration max_ttl, int64_t now);
+
 /* ---- The end ---- */
 
 /* When a value leaves a stale window of the cache's. */

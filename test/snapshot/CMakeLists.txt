@@ -1,11 +1,12 @@
 set(source "${PROJECT_SOURCE_DIR}/lib/snapshot")
-set(sample "${CMAKE_CURRENT_SOURCE_DIR}/version-1.snapshot")
+set(sample_1 "${CMAKE_CURRENT_SOURCE_DIR}/version-1.snapshot")
+set(sample_2 "${CMAKE_CURRENT_SOURCE_DIR}/version-2.snapshot")
 
 add_library(snapshot_support OBJECT bytes.c scratch.c)
 oneflight_strict(snapshot_support)
 target_link_libraries(snapshot_support PRIVATE oneflight_private PkgConfig::criterion)
 target_compile_definitions(snapshot_support PUBLIC _FILE_OFFSET_BITS=64
-    INTERFACE SAMPLE_PATH="${sample}")
+    INTERFACE SAMPLE_1="${sample_1}" SAMPLE_2="${sample_2}")
 
 # The reader and the writer, without a cache.
 add_library(snapshot_codec OBJECT "${source}/format.c" "${source}/reader.c" "${source}/writer.c")
@@ -23,7 +24,7 @@ target_compile_options(snapshot_diverted PRIVATE -Wno-unused-value
 oneflight_add_suite(snapshot_faults SOURCES faults.c LABELS slow
     LIBRARIES snapshot_support snapshot_codec snapshot_diverted oneflight_private)
 
-oneflight_add_suite(snapshot_cache SOURCES errors.c races.c rig.c values.c
+oneflight_add_suite(snapshot_cache SOURCES errors.c races.c restart.c rig.c values.c
     LIBRARIES snapshot_support oneflight::testing)
 
 if(CMAKE_C_COMPILER_ID STREQUAL Clang AND ONEFLIGHT_SANITIZE MATCHES address)
@@ -35,6 +36,6 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang AND ONEFLIGHT_SANITIZE MATCHES address)
     target_compile_options(snapshot_fuzz PRIVATE -fsanitize=fuzzer)
     target_link_options(snapshot_fuzz PRIVATE -fsanitize=fuzzer)
     target_link_libraries(snapshot_fuzz PRIVATE oneflight_internal)
-    add_test(NAME snapshot_fuzz COMMAND snapshot_fuzz "-seed_inputs=${sample}" -seed=1 -runs=10000
-        -max_len=1024 -malloc_limit_mb=2 -verbosity=0)
+    add_test(NAME snapshot_fuzz COMMAND snapshot_fuzz "-seed_inputs=${sample_1},${sample_2}"
+        -seed=1 -runs=10000 -max_len=1024 -malloc_limit_mb=2 -verbosity=0)
 endif()

@@ -136,7 +136,7 @@ Test(errors, damage_at_the_very_end_stores_nothing)
     write_file("flipped", file.bytes, file.size);
     expect_restore("flipped", ONEFLIGHT_EFORMAT, 0);
 
-    set_word(file.bytes + VERSION_AT, 2);
+    set_word(file.bytes + VERSION_AT, 3);
     reseal(file.bytes, file.size);
     write_file("later", file.bytes, file.size);
     expect_restore("later", ONEFLIGHT_EFORMAT, 0);

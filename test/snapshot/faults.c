@@ -96,12 +96,16 @@ static int count_record(const struct of_snapshot_record *record, void *count)
 static int load(size_t *count, int64_t *generation)
 {
     *count = 0;
-    struct of_snapshot_reader reader;
-    int error = of_snapshot_reader_open(&reader, PATH, &counting_allocator);
+    struct of_input_file file;
+    int error = of_input_file_open(&file, PATH);
     if (error)
         return error;
+    struct of_snapshot_reader reader;
+    of_snapshot_reader_begin(&reader, file, &counting_allocator);
+    error = of_snapshot_check(&reader, NULL, NULL);
     *generation = reader.header.saved_at;
-    error = of_snapshot_read(&reader, count_record, count);
+    if (!error)
+        error = of_snapshot_read(&reader, count_record, count);
     of_snapshot_reader_close(&reader);
     return error;
 }

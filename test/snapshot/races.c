@@ -2,19 +2,11 @@
 #include "rig.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
 TestSuite(races, .init = rig_begin, .fini = rig_end, .timeout = 200);
-
-static oneflight_load *pending;
-
-static oneflight_status load_later(oneflight_load *load, void *context)
-{
-    (void)context;
-    pending = load;
-    return ONEFLIGHT_PENDING;
-}
 
 Test(races, a_key_with_a_value_or_a_load_keeps_that)
 {
@@ -30,8 +22,7 @@ Test(races, a_key_with_a_value_or_a_load_keeps_that)
     cr_expect(has(rig.restorer, "set", "newer") && has(rig.restorer, "loading", "loaded"));
 }
 
-/* ---- Another thread's write, while the restore is held as it takes its buffer for the file ----
- */
+/* ---- Another thread writes, while the restore is held as it takes its buffer ---- */
 
 static struct {
     size_t buffer_size; /* roughly; 0 once it has been taken */
@@ -50,27 +41,35 @@ static void *allocate_after_interlude(size_t size, void *context)
     return counting_allocator.allocate(size, context);
 }
 
-static size_t restore_during(void *(*write)(void *), oneflight_status expected)
+enum { PADDING = 50000 };
+
+/* Saves "tagged", "key-0" to "key-3" and whatever the saver has, and makes a restorer. */
+static void prepare(void)
 {
-    static const char padding[50000];
-    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
-    request.key = "tagged";
-    request.key_size = 6;
-    request.tags = (const char *[]){"tag"};
-    request.tag_count = 1;
-    oneflight_set_with(rig.saver, &request, padding, sizeof padding);
+    static char padding[PADDING];
+    memset(padding, 'p', sizeof padding - 1);
+    set_tagged(rig.saver, "tagged", padding, "tag");
     fill(rig.saver, 4);
     save();
-
     rig.options.allocator =
         &(oneflight_allocator){allocate_after_interlude, counting_allocator.deallocate, NULL};
     renew(&rig.restorer);
-    interlude.buffer_size = sizeof padding;
+}
+
+static size_t restore_prepared_during(void *(*write)(void *), oneflight_status expected)
+{
+    interlude.buffer_size = PADDING;
     interlude.write = write;
     size_t count;
     cr_assert_eq(oneflight_restore(rig.restorer, PATH, NEVER, &count), expected);
     cr_assert_eq(interlude.buffer_size, 0);
     return count;
+}
+
+static size_t restore_during(void *(*write)(void *), oneflight_status expected)
+{
+    prepare();
+    return restore_prepared_during(write, expected);
 }
 
 static void *write_some(void *unused)
@@ -89,15 +88,57 @@ Test(races, writes_during_a_restore_win)
     cr_expect_eq(stats_of(rig.restorer).entries, 2);
 }
 
-static oneflight_status find_nothing(oneflight_load *load, void *context)
+enum { WRITES = 20000, BYSTANDERS = 500 };
+
+static void *write_much_else(void *unused)
 {
-    (void)load, (void)context;
-    return ONEFLIGHT_NOT_FOUND;
+    oneflight_invalidate_tag(rig.restorer, "tag");
+    oneflight_invalidate(rig.restorer, "key-1", 5);
+    for (size_t i = 0; i < WRITES; i++) {
+        const char *other = numbered(WRITES + i);
+        oneflight_invalidate_tag(rig.restorer, other);
+        oneflight_invalidate(rig.restorer, other, strlen(other));
+    }
+    return unused;
+}
+
+Test(races, writes_cost_a_restore_only_what_they_concern_however_many_they_are)
+{
+    for (size_t i = 4; i < 4 + BYSTANDERS; i++)
+        set_tagged(rig.saver, numbered(i), "v", numbered(i));
+    cr_expect_eq(restore_during(write_much_else, ONEFLIGHT_OK), BYSTANDERS + 3);
+    cr_expect(has(rig.restorer, "tagged", NULL) && has(rig.restorer, "key-1", NULL));
+    cr_expect_eq(restore(NEVER), 2, "the writes outlasted the restore that they overtook");
+}
+
+static oneflight_status load_later_with_a_tag(oneflight_load *load, void *context)
+{
+    oneflight_load_add_tag(load, "hard");
+    return load_later(load, context);
+}
+
+static void *write_by_newer_tags(void *unused)
+{
+    oneflight_invalidate_tag(rig.restorer, "hard");
+    oneflight_expire_tag(rig.restorer, "soft");
+    return unused;
+}
+
+Test(races, no_older_value_replaces_one_that_is_invalidated_by_a_tag_of_its_own)
+{
+    prepare();
+    set_tagged(rig.restorer, "key-0", "newer", "hard");
+    set_tagged(rig.restorer, "key-1", "newer", "soft");
+    get(rig.restorer, "key-2", load_later_with_a_tag);
+    cr_expect_eq(restore_prepared_during(write_by_newer_tags, ONEFLIGHT_OK), 2);
+    oneflight_load_finish(pending, ONEFLIGHT_NOT_FOUND);
+    for (size_t i = 0; i < 3; i++)
+        cr_expect(has(rig.restorer, numbered(i), NULL), "key-%zu", i);
 }
 
 static void *load_a_deleted_row(void *unused)
 {
-    get(rig.restorer, "key-1", find_nothing);
+    get(rig.restorer, "key-1", load_nothing);
     return unused;
 }
 
@@ -118,6 +159,17 @@ Test(races, a_clear_during_a_restore_wins)
     cr_expect_eq(restore_during(clear, ONEFLIGHT_OK), 0);
 }
 
+static void *expire_all(void *unused)
+{
+    oneflight_expire_all(rig.restorer);
+    return unused;
+}
+
+Test(races, an_expiry_of_everything_during_a_restore_wins)
+{
+    cr_expect_eq(restore_during(expire_all, ONEFLIGHT_OK), 0);
+}
+
 static bool is_key_1(const char *key, size_t size, void *context)
 {
     (void)size, (void)context;
@@ -130,10 +182,62 @@ static void *invalidate_matching(void *unused)
     return unused;
 }
 
-Test(races, an_invalidation_by_filter_during_a_restore_wins)
+Test(races, an_invalidation_by_filter_keeps_out_only_its_matches)
 {
-    restore_during(invalidate_matching, ONEFLIGHT_OK);
+    cr_expect_eq(restore_during(invalidate_matching, ONEFLIGHT_OK), 4);
     cr_expect(has(rig.restorer, "key-1", NULL));
+}
+
+static void *replace_the_file_and_filter(void *unused)
+{
+    oneflight_clear(rig.saver);
+    oneflight_save(rig.saver, PATH, NULL);
+    return invalidate_matching(unused);
+}
+
+Test(races, the_filter_sees_the_file_that_is_being_restored_and_not_its_successor)
+{
+    cr_expect_eq(restore_during(replace_the_file_and_filter, ONEFLIGHT_OK), 4);
+    cr_expect(has(rig.restorer, "key-1", NULL));
+}
+
+static void *restore_again(void *unused)
+{
+    oneflight_invalidate_tag(rig.restorer, "tag");
+    oneflight_invalidate(rig.restorer, "key-1", 5);
+    oneflight_restore(rig.restorer, SAMPLE_1, NEVER, NULL);
+    return unused;
+}
+
+Test(races, a_second_restore_that_ends_first_forgets_no_write)
+{
+    cr_expect_eq(restore_during(restore_again, ONEFLIGHT_OK), 3);
+    cr_expect(has(rig.restorer, "user:42", "Ada"));
+}
+
+static long failing_allocation;
+
+static void *write_short_of_memory(void *unused)
+{
+    fail_allocation(failing_allocation);
+    oneflight_invalidate(rig.restorer, "key-0", 5);
+    oneflight_invalidate_tag(rig.restorer, "tag");
+    invalidate_matching(NULL);
+    failing_allocation = allocation_has_failed() ? failing_allocation + 1 : -1;
+    fail_allocation(-1);
+    return unused;
+}
+
+Test(races, a_write_wins_whichever_of_its_allocations_fails)
+{
+    int rounds = 0;
+    for (; failing_allocation >= 0; rounds++) {
+        restore_during(write_short_of_memory, ONEFLIGHT_OK);
+        cr_assert(has(rig.restorer, "key-0", NULL) && has(rig.restorer, "key-1", NULL) &&
+                      has(rig.restorer, "tagged", NULL),
+                  "round %d", rounds);
+    }
+    cr_expect_gt(rounds, 4);
 }
 
 static void *close_cache(void *unused)
@@ -196,6 +300,36 @@ Test(races, every_file_is_whole_while_threads_write_and_save_to_one_path)
     done = true;
     pthread_join(writer, NULL);
     cr_expect_eq(count_files("."), 1);
+}
+
+static void *restore_in_the_background(void *status)
+{
+    *(oneflight_status *)status = oneflight_restore(rig.restorer, PATH, NEVER, NULL);
+    return NULL;
+}
+
+/* The restore stores nothing before it has begun to note writes, so a write that follows its first
+ * value must win, wherever the restore then is. */
+Test(races, writes_win_against_a_restore_that_runs_freely)
+{
+    for (size_t i = 0; i < STEADY; i++)
+        set_tagged(rig.saver, numbered(i), "v", numbered(i));
+    save();
+    oneflight_status status;
+    pthread_t restorer;
+    pthread_create(&restorer, NULL, restore_in_the_background, &status);
+    while (!stats_of(rig.restorer).entries)
+        sched_yield();
+    for (size_t i = 2; i < STEADY; i += 4) {
+        oneflight_invalidate_tag(rig.restorer, numbered(i));
+        oneflight_invalidate(rig.restorer, numbered(i + 1), strlen(numbered(i + 1)));
+        if (i == 10)
+            invalidate_matching(NULL);
+    }
+    pthread_join(restorer, NULL);
+    cr_assert_eq(status, ONEFLIGHT_OK);
+    for (size_t i = 0; i < STEADY; i++)
+        cr_assert(has(rig.restorer, numbered(i), i == 1 || i % 4 >= 2 ? NULL : "v"), "key-%zu", i);
 }
 
 static void *save_and_restore_while_cancelled(void *statuses)

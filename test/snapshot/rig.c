@@ -41,6 +41,17 @@ void set(oneflight_cache *cache, const char *key, const char *value, oneflight_d
         cr_assert_fail("cannot set %s", key);
 }
 
+void set_tagged(oneflight_cache *cache, const char *key, const char *value, const char *tag)
+{
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    request.key = key;
+    request.key_size = strlen(key);
+    request.tags = &tag;
+    request.tag_count = 1;
+    if (oneflight_set_with(cache, &request, value, strlen(value)) != ONEFLIGHT_OK)
+        cr_assert_fail("cannot set %s", key);
+}
+
 const char *numbered(size_t number)
 {
     static _Thread_local char key[32];
@@ -54,6 +65,33 @@ void fill(oneflight_cache *cache, size_t count)
         const char *key = numbered(i);
         set(cache, key, key, 0);
     }
+}
+
+oneflight_status load_new(oneflight_load *load, void *context)
+{
+    (void)context;
+    return oneflight_load_set(load, "new", 3);
+}
+
+oneflight_status load_nothing(oneflight_load *load, void *context)
+{
+    (void)load, (void)context;
+    return ONEFLIGHT_NOT_FOUND;
+}
+
+oneflight_status load_failure(oneflight_load *load, void *context)
+{
+    (void)context;
+    return oneflight_load_fail(load, 1, "down");
+}
+
+oneflight_load *pending;
+
+oneflight_status load_later(oneflight_load *load, void *context)
+{
+    (void)context;
+    pending = load;
+    return ONEFLIGHT_PENDING;
 }
 
 oneflight_source get(oneflight_cache *cache, const char *key, oneflight_loader *loader)

@@ -27,9 +27,16 @@ void rig_end(void);
 void renew(oneflight_cache **cache);
 
 void set(oneflight_cache *cache, const char *key, const char *value, oneflight_duration ttl);
+void set_tagged(oneflight_cache *cache, const char *key, const char *value, const char *tag);
 /* The keys "key-0" and on, each with itself as its value. */
 void fill(oneflight_cache *cache, size_t count);
 const char *numbered(size_t number); /* valid until this thread's next call */
+
+/* These loaders give the value "new", a missing row, and a failure. */
+oneflight_loader load_new, load_nothing, load_failure;
+/* This one leaves its load in `pending`, for the test to finish. */
+oneflight_loader load_later;
+extern oneflight_load *pending;
 
 /* The outcome of a get with this loader, which may be NULL. */
 oneflight_source get(oneflight_cache *cache, const char *key, oneflight_loader *loader);

@@ -10,34 +10,29 @@ TestSuite(values, .init = rig_begin, .fini = rig_end, .timeout = 120);
                   time_left(rig.restorer, key) > (most)-SLACK,                                     \
               "%s has %lld", key, (long long)time_left(rig.restorer, key))
 
-static oneflight_status load_new(oneflight_load *load, void *context)
-{
-    (void)context;
-    return oneflight_load_set(load, "new", 3);
-}
-
-static oneflight_status load_nothing(oneflight_load *load, void *context)
-{
-    (void)load, (void)context;
-    return ONEFLIGHT_NOT_FOUND;
-}
-
-static oneflight_status load_failure(oneflight_load *load, void *context)
-{
-    (void)context;
-    return oneflight_load_fail(load, 1, "down");
-}
-
 Test(values, the_sample_of_version_1_restores)
 {
     size_t count;
-    cr_assert_eq(oneflight_restore(rig.restorer, SAMPLE_PATH, NEVER, &count), ONEFLIGHT_OK);
+    cr_assert_eq(oneflight_restore(rig.restorer, SAMPLE_1, NEVER, &count), ONEFLIGHT_OK);
     cr_expect_eq(count, 4);
     cr_expect(has(rig.restorer, "user:42", "Ada") && has(rig.restorer, "", ""));
     cr_expect(has(rig.restorer, "expired", NULL));
     cr_expect_eq(time_left(rig.restorer, "forever"), NEVER);
     oneflight_invalidate_tag(rig.restorer, "row:42");
     cr_expect(has(rig.restorer, "user:42", NULL));
+}
+
+Test(values, the_sample_of_version_2_restores)
+{
+    rig.options.stale_if_error = NEVER;
+    rig.options.not_found_ttl = HOUR;
+    renew(&rig.restorer);
+    size_t count;
+    cr_assert_eq(oneflight_restore(rig.restorer, SAMPLE_2, NEVER, &count), ONEFLIGHT_OK);
+    cr_expect_eq(count, 4);
+    cr_expect(has(rig.restorer, "user:42", "Ada") && has(rig.restorer, "", ""));
+    cr_expect_eq(get(rig.restorer, "stale", load_failure), ONEFLIGHT_SOURCE_STALE);
+    cr_expect_eq(get(rig.restorer, "missing", load_new), ONEFLIGHT_SOURCE_HIT);
 }
 
 Test(values, any_bytes_come_back)
@@ -66,19 +61,20 @@ Test(values, any_bytes_come_back)
     cr_expect_eq(stats_of(rig.saver).hits, 0);
 }
 
-Test(values, objects_remembered_outcomes_and_stale_values_are_left_out)
+Test(values, objects_failures_and_dead_values_are_left_out)
 {
-    rig.options.not_found_ttl = rig.options.error_ttl = rig.options.stale_if_error = 10 * HOUR;
+    rig.options.error_ttl = 10 * HOUR;
     renew(&rig.saver);
     set(rig.saver, "fresh", "value", 0);
-    set(rig.saver, "stale", "value", HOUR);
+    set(rig.saver, "dead", "value", HOUR);
     oneflight_set_object(rig.saver, "object", 6, &rig, 1, NULL, 0);
-    get(rig.saver, "missing", load_nothing);
     get(rig.saver, "failing", load_failure);
     oneflight_fake_clock_advance(rig.clock, HOUR);
-    cr_assert_eq(stats_of(rig.saver).entries, 5);
     cr_expect_eq(save(), 1);
+    rig.options.stale_if_error = NEVER;
+    renew(&rig.restorer);
     cr_expect_eq(restore(NEVER), 1);
+    cr_expect_eq(stats_of(rig.restorer).entries, 1);
     cr_expect(has(rig.restorer, "fresh", "value"));
 }
 
