@@ -27,7 +27,8 @@ static bool count_entry(const oneflight_entry_info *entry, void *context)
 /* Checks that both calls meet each key once, and take no more than their scratch space. */
 static void check_both_calls(size_t count)
 {
-    size_t before = heap.peak = heap.live;
+    size_t before = heap.live;
+    heap.peak = before;
     CHECK_OK(oneflight_for_each(cache, count_entry, NULL));
     check_visited_once(count);
     CHECK_OK(oneflight_invalidate_matching(cache, count_key, NULL));
