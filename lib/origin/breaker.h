@@ -7,12 +7,19 @@
 
 #include "origin/call_report.h"
 
-enum { OF_BREAKER_KEYS = 16 };
+enum { OF_BREAKER_KEYS = 20, OF_BREAKER_SUSPECTS = 2048 };
 
 struct of_breaker {
-    uint64_t failed_keys[OF_BREAKER_KEYS]; /* different keys that failed since the last success */
-    size_t failed_count;
-    int64_t paused_until, next_probe_at;
+    /* The streak is the calls that have failed since the last success. */
+    uint64_t streak;
+    uint64_t streak_keys[OF_BREAKER_KEYS]; /* the hashes of its first different keys */
+    size_t streak_key_count;
+    double usual_streak; /* a moving average over the successes */
+
+    int64_t paused_until;
+    int64_t next_probe_at, next_suspect_probe_at;
+    /* Fingerprints of the keys whose last call failed. A newer one may displace an older one. */
+    uint16_t suspects[OF_BREAKER_SUSPECTS];
 };
 
 void of_breaker_init(struct of_breaker *breaker);
@@ -23,8 +30,8 @@ void of_breaker_pause(struct of_breaker *breaker, int64_t until);
 
 bool of_breaker_is_down(const struct of_breaker *breaker, int64_t now);
 
-/* Whether a load may start although the origin is down. */
-bool of_breaker_take_probe(struct of_breaker *breaker, int64_t now);
+/* Whether a load of this key may start although the origin is down. */
+bool of_breaker_take_probe(struct of_breaker *breaker, int64_t now, uint64_t key_hash);
 
 /* While this is false the breaker must be told of every call, and not only of a sample. */
 bool of_breaker_is_quiet(const struct of_breaker *breaker);

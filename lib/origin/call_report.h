@@ -13,6 +13,7 @@ struct of_call_report {
     bool failed;       /* no key succeeded */
     bool timed_out;    /* it outlasted its loads' time */
     bool binding;      /* loads were queueing for the origin when it ended */
+    bool full;         /* it took as many keys as a call was allowed; true without merging */
     uint64_t key_hash; /* of its first key; seeded for each cache */
 };
 

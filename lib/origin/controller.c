@@ -1,49 +1,421 @@
-/* The limit grows while a round of calls is about as quick as the quickest round, and else shrinks.
+/*
+ * The controller keeps a short queue at the origin: long enough that it never idles, and too short
+ * to cost it much. Calls that take `r` times as long as they do without a queue (the "base") show
+ * that the origin could have done the same work with one `r`-th as many at once. So after each
+ * round the limit moves toward
+ *
+ *     calls at once * tolerance / r.
+ *
+ * All processes that share the origin see the same `r`, so they back off together. The formula
+ * starts from the calls that were running and not from the limit, so late reports repeat a
+ * correction and do not compound it.
+ *
+ * The hard part is the base, because a more distant origin and other processes' queue look alike.
+ * Whoever takes that queue for distance lengthens it, and then the next process does the same. So
+ * the base falls freely, and rises in only three ways:
+ *
+ * 1. While no loads queue here, it follows the latency slowly.
+ * 2. When the origin delivers less than it once did with ease, it has changed, since more demand
+ *    from processes like this one cannot cause that. The limit is cut until the latency stops
+ *    falling, and the base is what remains ("rebasing").
+ * 3. While loads queue, the limit is halved for a moment now and then ("checking"). That happens at
+ *    round times of day, so that all processes drain the origin's queue together.
  */
 #include "origin/controller.h"
 
-enum { FIRST_LIMIT = 32, ROUND = 32 };
+#include "origin/logarithm.h"
+#include "sys/clock.h"
 
-static void set_limit(struct of_controller *controller, size_t limit)
+#define FIRST_LIMIT 16.0
+/* The most that a round multiplies the calls by. It takes two durations to see the effect. */
+#define FASTEST_GROWTH 4.0
+/* Without a queue, the limit settles at this many times the running calls, plus one. That leaves
+ * room for chance, and keeps the first moment of a storm small. */
+#define HEADROOM 3.0
+
+/* The rest are differences of latency, in which 0.1 is 7%. */
+#define PRECISE 0.08 /* the standard error of a round that is good enough to move the base */
+#define SLIGHT 0.15
+#define MARKED 0.3
+
+#define NO_RATE (-1000.0)
+
+/* The periods of checks, as logarithms of calls' durations. A base that a calm spell has confirmed
+ * is left alone for longer than one that was taken under load. */
+#define UNSURE_PERIOD 5.0
+#define SURE_PERIOD 9.0
+#define LONGEST_PERIOD 12.0
+
+enum {
+    FEWEST_CALLS = 6,
+    FEWEST_CALLS_WHEN_CUT = 3,
+    FEWEST_CALM_CALLS = 32,
+    MOST_CALM_CALLS = 1024
+};
+
+/* ---- What a reading means ---- */
+
+static double base_for(const struct of_controller *controller, double keys)
 {
-    limit = limit < controller->min_calls ? controller->min_calls : limit;
-    controller->limit = limit > controller->max_calls ? controller->max_calls : limit;
+    return controller->base + of_log2(1 + controller->key_cost * (keys - 1));
+}
+
+static double excess_of(const struct of_controller *controller, const struct of_reading *reading)
+{
+    return reading->latency - base_for(controller, reading->keys);
+}
+
+/* The excess to aim for. It is higher for a process with few calls, so that one with many gives way
+ * first and the shares even out. */
+static double tolerance_of(const struct of_reading *reading)
+{
+    return of_log2(1.12 + 0.35 / of_square_root(reading->running));
+}
+
+/* By Little's law. */
+static double rate_of(const struct of_reading *reading, double running)
+{
+    return of_log2(running * reading->keys) - reading->latency;
+}
+
+/* Near 1 for a precise reading and near 0 for a noisy one. */
+static double weight_of(const struct of_reading *reading)
+{
+    return 1 / (1 + reading->error * reading->error / 0.01);
+}
+
+static bool most_of(const struct of_round *round, size_t calls)
+{
+    return calls > round->calls / 2;
+}
+
+/* ---- The limit and the base ---- */
+
+static void set_limit(struct of_controller *controller, double limit)
+{
+    controller->limit =
+        of_clamp(limit, (double)controller->min_calls, (double)controller->max_calls);
+}
+
+/* A key starts out as dear as a whole call, which is the most that it can be. So when batches turn
+ * out quicker than expected, that is what to correct. */
+static void move_base(struct of_controller *controller, double keys, double change)
+{
+    double wanted = base_for(controller, keys) + change;
+    if (keys >= 2 && change < 0)
+        controller->key_cost =
+            of_clamp((of_exp2(wanted - controller->base) - 1) / (keys - 1), 0, 1);
+    controller->base += wanted - base_for(controller, keys);
+}
+
+static void take_first_base(struct of_controller *controller, const struct of_reading *reading)
+{
+    /* The first calls to return are the quick ones, the more so the more calls differ. */
+    controller->base =
+        reading->latency - of_log2(reading->keys) + 0.3 * of_square_root(reading->variance);
+    controller->has_base = true;
+}
+
+/* ---- Cutting the limit to see the base ---- */
+
+/* The period grows with the time for which loads have queued. It is a power of two, so processes
+ * that disagree on it still meet at the longer one's checks. */
+static void schedule_check(struct of_controller *controller, const struct of_reading *reading)
+{
+    int64_t now = controller->round.last_end;
+    double age = of_log2((double)of_time_until(now, controller->queueing_since));
+    double bits = of_clamp(age, reading->latency + controller->shortest_period,
+                           reading->latency + LONGEST_PERIOD);
+    uint64_t period = UINT64_C(1) << (int)of_clamp(bits, 20, 42);
+    uint64_t wait = period - ((uint64_t)now + (uint64_t)controller->clock_offset) % period;
+    controller->next_check = of_time_add(now, (int64_t)(wait < period / 4 ? wait + period : wait));
+}
+
+/* Halves the calls between one and three times. */
+static void cut(struct of_controller *controller, const struct of_reading *reading,
+                enum of_controller_state state, double halvings)
+{
+    controller->state = state;
+    controller->before_cut = *reading;
+    controller->cut_at = controller->round.last_end;
+    /* Again the quick calls return first, and would make the base too low. */
+    controller->calls_to_skip = reading->running * of_least(reading->variance, 8);
+    set_limit(controller,
+              of_least(controller->limit, reading->running / of_exp2(of_clamp(halvings, 1, 3))));
+}
+
+static void judge_cut(struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_reading *before = &controller->before_cut;
+    bool rebasing = controller->state == OF_CONTROLLER_REBASING;
+    double excess = excess_of(controller, reading), tolerance = tolerance_of(reading);
+    double depth = of_log2(before->running / reading->running);
+    double relief = excess_of(controller, before) - excess;
+
+    /* If the cut has helped, and not by arriving at the known base, some queue may be left. */
+    bool off_base = rebasing ? excess > tolerance : excess + reading->error < -MARKED;
+    if (off_base && relief > depth / 3 + reading->error && controller->round.binding > 0 &&
+        of_controller_limit(controller) > controller->min_calls) {
+        cut(controller, reading, controller->state, excess);
+        return;
+    }
+
+    /* Other processes may have missed a check, so it does not explain away the tolerated queue. */
+    double change = excess < 0 ? of_least(excess + reading->error, 0)
+                    : rebasing ? excess
+                               : of_least(excess, of_most(excess - tolerance, 0) + SLIGHT);
+    move_base(controller, reading->keys, change);
+    controller->mean_excess = 0;
+    controller->state = OF_CONTROLLER_STEERING;
+    if (rebasing || controller->proven_rate <= NO_RATE)
+        controller->proven_rate = rate_of(reading, reading->running / 2);
+    if (rebasing) {
+        controller->shortest_period = UNSURE_PERIOD;
+        controller->queueing_since = controller->round.last_end;
+    }
+    schedule_check(controller, reading);
+
+    double knee = of_most(reading->running, before->running / of_exp2(of_most(relief, 0)));
+    if (rebasing && relief < SLIGHT && depth > 0.5) {
+        /* The origin has only moved away, and needs more calls for the same work. */
+        controller->knee = 0;
+        set_limit(controller, 2 * knee);
+        return;
+    }
+    if (rebasing || change < -MARKED)
+        controller->knee = knee;
+    set_limit(controller, of_least(before->running, knee * of_exp2(tolerance)));
+}
+
+/* ---- Steering ---- */
+
+/* No load has queued, so the limit had no effect. It must not grow now: a storm would find it high.
+ */
+static void judge_calm(struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_round *round = &controller->round;
+    double excess = excess_of(controller, reading);
+    if (reading->keys < 2)
+        controller->key_cost += (1 - controller->key_cost) / 8;
+    /* An overload builds its queue much faster than the base may rise here. */
+    controller->base +=
+        excess < -3 * reading->error ? excess / 2 : of_least(excess * weight_of(reading) / 4, 0.02);
+    if (excess < tolerance_of(reading)) {
+        /* The reports are a sample, so counting them is right only at low rates. At high ones the
+         * calls that each found running tell the rate. */
+        double span = (double)of_time_until(round->last_end, round->first_end);
+        double counted = span > 0 ? of_log2(round->keys / span) : NO_RATE;
+        controller->proven_rate = of_most(counted, rate_of(reading, reading->running - 1));
+        controller->knee *= 0.75;
+    }
+    double enough = HEADROOM * reading->running + 1;
+    if (enough < controller->limit) {
+        set_limit(controller, controller->limit + (enough - controller->limit) / 4);
+        controller->shortest_period = SURE_PERIOD;
+    }
+    controller->queueing = false;
+    controller->mean_excess = 0;
+}
+
+/* Only the average lowers the base. The lowest of many noisy rounds would be far too low. */
+static void lower_base(struct of_controller *controller, const struct of_reading *reading)
+{
+    controller->mean_excess +=
+        (excess_of(controller, reading) - controller->mean_excess) * weight_of(reading) / 2;
+    double change = controller->mean_excess + PRECISE;
+    if (change >= 0)
+        return;
+    move_base(controller, reading->keys, change);
+    controller->mean_excess -= change;
+    if (change < -MARKED && controller->shortest_period > UNSURE_PERIOD) {
+        controller->shortest_period = UNSURE_PERIOD;
+        controller->queueing = false;
+    }
+}
+
+/* With no queue at the origin, the formula would add only the tolerance. So the limit returns to
+ * the knee at once, is careful near it, and speeds up the farther it has left it behind. */
+static double search_goal(const struct of_controller *controller, double running)
+{
+    double knee = of_most(controller->knee, 1 / FASTEST_GROWTH);
+    return running * of_least(of_most(knee / running, running / knee), FASTEST_GROWTH);
+}
+
+static void steer(struct of_controller *controller, const struct of_reading *reading, double excess)
+{
+    double tolerance = tolerance_of(reading), room = tolerance - excess, error = reading->error;
+    if (room + error < 0)
+        controller->knee = reading->running / of_exp2(excess);
+    /* The limit goes all the way to its goal only if noise cannot explain the difference. */
+    double trust = room * room / (room * room + 4 * error * error + 0.05);
+    trust = of_most(trust, weight_of(reading) / 2);
+
+    double goal = reading->running * of_exp2(of_clamp(room, -3, 1));
+    if (room < 0) {
+        goal = of_least(goal, controller->limit);
+    } else {
+        /* A call that had room for more keys has emptied the queue. More calls would only make the
+         * batches smaller. */
+        if (!most_of(&controller->round, controller->round.full))
+            return;
+        if (excess < 0.4 * tolerance && room > error) {
+            goal = of_most(search_goal(controller, reading->running),
+                           of_most(goal, reading->running + 1));
+            trust = controller->knee < 1 ? of_most(trust, weight_of(reading)) : trust;
+        }
+        goal = of_most(goal, controller->limit);
+    }
+    set_limit(controller, controller->limit * of_exp2(of_log2(goal / controller->limit) * trust));
+}
+
+static void judge_queueing(struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_round *round = &controller->round;
+    double excess = excess_of(controller, reading);
+    bool full = most_of(round, round->full);
+    if (full)
+        lower_base(controller, reading);
+    if (!controller->queueing) {
+        controller->queueing = true;
+        controller->queueing_since = round->last_end;
+        schedule_check(controller, reading);
+    }
+    if (excess - reading->error > tolerance_of(reading) &&
+        rate_of(reading, reading->running) + 2 * reading->error <
+            controller->proven_rate - MARKED) {
+        /* A cut to a handful of calls would take long to judge. */
+        cut(controller, reading, OF_CONTROLLER_REBASING, of_log2(reading->running / 8));
+        return;
+    }
+    steer(controller, reading, excess);
+    if (round->last_end < controller->next_check || !most_of(round, round->binding))
+        return;
+    /* A check costs throughput, and is of use only where the latency holds the limit back. */
+    if (full && controller->knee > 0 && controller->mean_excess > PRECISE)
+        cut(controller, reading, OF_CONTROLLER_CHECKING, 1);
+    else
+        schedule_check(controller, reading);
+}
+
+/* ---- Rounds ---- */
+
+static bool is_complete(const struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_round *round = &controller->round;
+    if (round->binding == 0) {
+        double span = (double)of_time_until(round->last_end, round->first_end);
+        return round->calls >= MOST_CALM_CALLS ||
+               (round->calls >= FEWEST_CALM_CALLS && reading->error <= PRECISE &&
+                span >= 8 * of_exp2(reading->latency));
+    }
+    /* Every permit has had a turn, or several if calls differ, so that the slow ones are in it. */
+    if (reading->turns < 1 + of_least(reading->variance, 8))
+        return false;
+    if (controller->state == OF_CONTROLLER_STEERING)
+        return true;
+    /* A cut lasts until its reading is precise, has taken too long, or shows plain relief. */
+    return reading->error <= PRECISE || reading->turns >= 8 * (1 + reading->variance) ||
+           controller->before_cut.latency - reading->latency - 3 * reading->error > 0.5;
+}
+
+static void judge(struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_round *round = &controller->round;
+    if (most_of(round, round->timed_out)) {
+        /* These durations show only the timeout, so they must not become the base. */
+        set_limit(controller, of_least(controller->limit, reading->running / 4));
+        controller->state = OF_CONTROLLER_STEERING;
+        return;
+    }
+    if (!controller->has_base)
+        take_first_base(controller, reading);
+    if (controller->state != OF_CONTROLLER_STEERING)
+        judge_cut(controller, reading);
+    else if (round->binding == 0)
+        judge_calm(controller, reading);
+    else
+        judge_queueing(controller, reading);
+}
+
+/* Adds the call to the round, unless it would mislead. */
+static bool add_to_round(struct of_controller *controller, const struct of_call_report *call)
+{
+    struct of_round *round = &controller->round;
+    bool is_cut = controller->state != OF_CONTROLLER_STEERING;
+    if (is_cut && call->started_at < controller->cut_at)
+        return false;
+    if (call->failed && !call->timed_out) {
+        /* Without a queue successes are only sampled, so the failures would be too many. */
+        round->refused += call->binding;
+        return false;
+    }
+    double latency = of_latency_of(call);
+    /* A call that timed out because it started late says nothing about the origin. */
+    if (call->timed_out && controller->has_base &&
+        latency < base_for(controller, of_most((double)call->keys, 1)) + MARKED)
+        return false;
+    if (is_cut && controller->calls_to_skip >= 1) {
+        controller->calls_to_skip--;
+        return false;
+    }
+    /* A storm must not wait for a long, calm round to end, nor be averaged with it. */
+    if (call->binding && round->binding == 0 && round->calls >= FEWEST_CALLS)
+        *round = (struct of_round){0};
+    of_round_add(round, call, latency);
+    return round->calls >= (is_cut ? FEWEST_CALLS_WHEN_CUT : FEWEST_CALLS);
 }
 
 void of_controller_init(struct of_controller *controller, size_t min_calls, size_t max_calls)
 {
-    *controller = (struct of_controller){.min_calls = min_calls, .max_calls = max_calls};
+    *controller = (struct of_controller){.min_calls = min_calls,
+                                         .max_calls = max_calls,
+                                         .key_cost = 1,
+                                         .proven_rate = NO_RATE,
+                                         .shortest_period = UNSURE_PERIOD};
     set_limit(controller, FIRST_LIMIT);
+}
+
+void of_controller_align(struct of_controller *controller, int64_t offset)
+{
+    controller->clock_offset = offset;
 }
 
 void of_controller_observe(struct of_controller *controller, const struct of_call_report *call)
 {
-    if (call->failed && !call->timed_out)
+    if (!call->failed || call->timed_out) {
+        double duration = (double)of_time_until(call->ended_at, call->started_at);
+        controller->recent_duration += (duration - controller->recent_duration) / 16;
+        controller->recent_keys += ((double)call->keys - controller->recent_keys) / 16;
+    }
+    if (!add_to_round(controller, call))
         return;
-    controller->sum += (double)(call->ended_at - call->started_at + 1) / (double)call->keys;
-    if (++controller->count < ROUND)
+    struct of_reading reading = of_round_read(&controller->round, controller->variance);
+    if (!is_complete(controller, &reading))
         return;
-    double mean = controller->time_for_key = controller->sum / ROUND;
-    controller->sum = 0;
-    controller->count = 0;
-    size_t limit = controller->limit;
-    if (controller->base <= 0 || mean < controller->base || limit == controller->min_calls)
-        controller->base = mean;
-    if (call->binding)
-        set_limit(controller,
-                  mean < 1.5 * controller->base ? limit + limit / 2 + 1 : limit * 3 / 4);
+    controller->variance = reading.variance;
+    judge(controller, &reading);
+    controller->round = (struct of_round){0};
 }
 
 size_t of_controller_limit(const struct of_controller *controller)
 {
-    return controller->limit;
+    /* A double cannot hold the largest sizes exactly, so the bounds apply once more. */
+    double rounded = controller->limit + 0.5;
+    if (rounded >= (double)controller->max_calls)
+        return controller->max_calls;
+    return (size_t)rounded > controller->min_calls ? (size_t)rounded : controller->min_calls;
 }
 
+/* A call may take its base and a sixth of the time beyond, because its loads have queued, and calls
+ * vary. The size assumes that the duration is in proportion to the keys. If keys are cheaper than
+ * that, the next calls show it, and the size grows again. */
 size_t of_controller_batch_size(const struct of_controller *controller, size_t most,
                                 oneflight_duration load_timeout)
 {
-    double budget = (double)load_timeout / 4;
-    if (load_timeout <= 0 || controller->time_for_key * (double)most <= budget)
+    double timeout = (double)load_timeout;
+    double fixed = of_least(of_exp2(controller->base), timeout / 2);
+    double allowed = (fixed + (timeout - fixed) / 6) * controller->recent_keys;
+    if (controller->recent_duration * (double)(most - 1) <= allowed)
         return most;
-    return budget > controller->time_for_key ? (size_t)(budget / controller->time_for_key) : 1;
+    return 1 + (size_t)(allowed / controller->recent_duration);
 }

@@ -1,25 +1,61 @@
 /*
  * The controller decides how many calls the origin gets at once, and how many keys go into a call.
- * It is a function of the reports that it has seen, and its caller provides the lock.
+ * It is a function of the reports that it has seen, and its caller provides the lock. It must see
+ * every call that ends while loads are queueing. Of the others a sample is enough.
  */
 #ifndef OF_ORIGIN_CONTROLLER_H
 #define OF_ORIGIN_CONTROLLER_H
 
-#include "origin/call_report.h"
+#include "origin/round.h"
 
 #include <oneflight/oneflight.h>
 
+enum of_controller_state {
+    OF_CONTROLLER_STEERING, /* the limit follows the latency */
+    OF_CONTROLLER_CHECKING, /* the limit is cut, as a routine test of the base */
+    OF_CONTROLLER_REBASING  /* the limit is cut, because the origin seems to have changed */
+};
+
+/* Latencies are logarithms, as round.h explains, and so is the rate. */
 struct of_controller {
-    size_t min_calls, max_calls, limit;
-    double base, sum, time_for_key;
-    size_t count;
+    size_t min_calls, max_calls;
+    double limit; /* between those two; the fraction lets small corrections add up */
+    enum of_controller_state state;
+    struct of_round round;
+    double variance; /* of the last round */
+
+    /* What is known of the origin. */
+    bool has_base;
+    double base;        /* the latency of a call for one key when the origin has no queue */
+    double key_cost;    /* what each further key adds to that duration, as a share of it */
+    double proven_rate; /* keys a nanosecond that the origin has delivered with ease */
+    double knee;        /* the calls at once from which it last had a queue; 0 if unknown */
+    double mean_excess; /* a moving average of how far rounds were above the base */
+
+    /* When the base is checked. */
+    int64_t clock_offset;
+    bool queueing; /* the last round had loads queueing, and the next two fields are valid */
+    int64_t queueing_since, next_check;
+    double shortest_period; /* in calls' durations, as a logarithm */
+
+    /* While the limit is cut. */
+    int64_t cut_at;
+    struct of_reading before_cut;
+    double calls_to_skip;
+
+    /* Moving averages over recent calls, for the size of batches. */
+    double recent_duration, recent_keys;
 };
 
 void of_controller_init(struct of_controller *controller, size_t min_calls, size_t max_calls);
+
+/* `offset` is what turns the reports' times into the time of day, on which hosts agree. */
+void of_controller_align(struct of_controller *controller, int64_t offset);
+
 void of_controller_observe(struct of_controller *controller, const struct of_call_report *call);
 size_t of_controller_limit(const struct of_controller *controller);
 
-/* Between 1 and `most`. A `load_timeout` that is not positive means none. */
+/* Between 1 and `most`. */
 size_t of_controller_batch_size(const struct of_controller *controller, size_t most,
                                 oneflight_duration load_timeout);
 
