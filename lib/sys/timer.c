@@ -3,14 +3,18 @@
 /* A ring that has taken this long no longer keeps other alarms from a thread of their own. */
 #define SLOW_RING (5 * ONEFLIGHT_MILLISECOND)
 
-/* One to ring and one to stand by. */
+/* Many slow rings in a row would add up without end, so no alarm waits for them longer than this.
+ */
+#define LONGEST_WAIT (100 * ONEFLIGHT_MILLISECOND)
+
+/* One thread rings the next alarm, and one stands by in case that ring is slow. */
 enum { MOST_IDLE_THREADS = 2 };
 
 static struct timer {
     bool set_up;
     struct of_cond changed;
-    struct of_heap alarms; /* those that are set and not ringing */
-    size_t started;        /* alarms */
+    struct of_heap urgent, patient; /* the alarms that are set and not ringing */
+    size_t started;                 /* the number of alarms */
     size_t threads, idle;
     struct of_scheduling scheduling; /* that of the first alarm */
     /* The ring that began last, while it lasts. */
@@ -47,12 +51,18 @@ OF_UNCHECKED_LOCKING void of_alarm_init(struct of_alarm *alarm, const struct of_
                                .wake_at = ONEFLIGHT_FOREVER};
 }
 
-/* While an alarm is set, some thread has to be watching for it. Failing that, a ringing one will.
- */
+static struct of_heap *heap_of(const struct of_alarm *alarm) OF_REQUIRES(of_process_lock)
+{
+    return alarm->urgent ? &timer.urgent : &timer.patient;
+}
+
+/* While an alarm is set, some thread has to be watching for it. If none can be started, a thread
+ * that is ringing will find the alarm afterwards. */
 static void ensure_idle_thread(void) OF_REQUIRES(of_process_lock)
 {
     struct of_thread thread;
-    if (!timer.idle && timer.alarms.first && of_background_spawn(&thread, run, NULL, 0)) {
+    if (!timer.idle && (timer.urgent.first || timer.patient.first) &&
+        of_background_spawn(&thread, run, NULL, 0)) {
         timer.threads++;
         timer.idle++;
     }
@@ -60,16 +70,16 @@ static void ensure_idle_thread(void) OF_REQUIRES(of_process_lock)
 
 static void enqueue(struct of_alarm *alarm) OF_REQUIRES(of_process_lock)
 {
-    of_heap_remove(&timer.alarms, &alarm->node);
+    of_heap_remove(heap_of(alarm), &alarm->node);
     if (alarm->wake_at == ONEFLIGHT_FOREVER)
         return;
-    of_heap_add(&timer.alarms, &alarm->node, alarm->wake_at);
-    if (timer.alarms.first == &alarm->node)
+    of_heap_add(heap_of(alarm), &alarm->node, alarm->wake_at);
+    if (heap_of(alarm)->first == &alarm->node)
         of_cond_broadcast(&timer.changed);
     ensure_idle_thread();
 }
 
-/* It reads the alarm's clock, which may be the program's, and so comes before the lock. */
+/* This reads the alarm's clock, which may be the program's, so the lock must not be held. */
 static int64_t real_time_of(const struct of_alarm *alarm, int64_t time)
 {
     if (!alarm->clock->read || time == ONEFLIGHT_FOREVER)
@@ -115,7 +125,7 @@ bool of_alarm_start_now(struct of_alarm *alarm)
         timer.started += ready;
         of_cond_broadcast(&of_process_changed); /* for a stop that waits for the threads to end */
         if (!ready)
-            of_heap_remove(&timer.alarms, &alarm->node);
+            of_heap_remove(heap_of(alarm), &alarm->node);
         atomic_store_explicit(&alarm->ready, ready, memory_order_relaxed);
     }
     of_unlock_process();
@@ -132,11 +142,11 @@ static int64_t ring_if_due(struct of_alarm *alarm)
     return alarm->ring(alarm);
 }
 
-/* Lets go of the lock for the ring. */
-static void ring_first(int64_t real_now) OF_REQUIRES(of_process_lock)
+/* The lock is let go for the ring. */
+static void ring_first(struct of_heap *heap, int64_t real_now) OF_REQUIRES(of_process_lock)
 {
-    struct of_alarm *alarm = OF_CONTAINER(timer.alarms.first, struct of_alarm, node);
-    of_heap_remove(&timer.alarms, &alarm->node);
+    struct of_alarm *alarm = OF_CONTAINER(heap->first, struct of_alarm, node);
+    of_heap_remove(heap_of(alarm), &alarm->node);
     alarm->ringing = true;
     alarm->wake_at = ONEFLIGHT_FOREVER;
     timer.latest = alarm;
@@ -162,24 +172,35 @@ static void ring_first(int64_t real_now) OF_REQUIRES(of_process_lock)
         of_cond_broadcast(&of_process_changed);
 }
 
+/* A patient alarm first gives the latest ring some time to end, and so saves a thread. */
+static int64_t next_patient_ring(void) OF_REQUIRES(of_process_lock)
+{
+    int64_t due = of_heap_earliest(&timer.patient);
+    if (!timer.latest)
+        return due;
+    return of_later(due,
+                    of_earlier(timer.latest_began + SLOW_RING, of_time_add(due, LONGEST_WAIT)));
+}
+
 static void *run(void *unused)
 {
     of_lock_process();
     struct of_scheduling scheduling = timer.scheduling;
     of_unlock_process();
     of_thread_configure("oneflight-timer", &scheduling);
-    of_background_end(); /* of starting up */
+    of_background_end(); /* starting up counted as active */
 
     of_lock_process();
     while (timer.started && timer.idle <= MOST_IDLE_THREADS) {
         int64_t real_now = of_monotonic_now();
-        int64_t due = of_heap_earliest(&timer.alarms);
-        if (timer.latest)
-            due = of_later(due, timer.latest_began + SLOW_RING);
-        if (due <= real_now)
-            ring_first(real_now);
+        int64_t urgent = of_heap_earliest(&timer.urgent), patient = next_patient_ring();
+        if (urgent <= real_now)
+            ring_first(&timer.urgent, real_now);
+        else if (patient <= real_now)
+            ring_first(&timer.patient, real_now);
         else
-            of_cond_wait(&timer.changed, &of_process_mutex, of_time_until(due, real_now));
+            of_cond_wait(&timer.changed, &of_process_mutex,
+                         of_time_until(of_earlier(urgent, patient), real_now));
     }
     struct of_thread previous = timer.exited;
     bool has_previous = timer.has_exited;
@@ -204,7 +225,7 @@ void of_alarm_stop(struct of_alarm *alarm)
         return;
     }
     alarm->started = false;
-    of_heap_remove(&timer.alarms, &alarm->node);
+    of_heap_remove(heap_of(alarm), &alarm->node);
     while (alarm->ringing)
         of_cond_wait(&of_process_changed, &of_process_mutex, ONEFLIGHT_FOREVER);
     if (--timer.started == 0)

@@ -1,8 +1,13 @@
 /*
- * One timer for the whole process. Each cache has an alarm in it.
+ * One timer serves the whole process, and the caches have alarms in it.
  *
- * One thread is enough until a ring takes long, as it does in a slow listener. Another thread then
- * rings the other alarms. The threads end when the last alarm is stopped.
+ * One thread is enough while rings are short. But a ring may run the program's code, such as a slow
+ * listener, and the alarms that are due behind it then get threads of their own:
+ *
+ *   - an urgent alarm at once, so that it never waits for another alarm's ring;
+ *   - any other once the latest ring has taken 5 ms, or it is itself 100 ms late.
+ *
+ * The threads end when the last alarm is stopped.
  */
 #ifndef OF_SYS_TIMER_H
 #define OF_SYS_TIMER_H
@@ -13,17 +18,18 @@
 #include "sys/heap.h"
 
 struct of_alarm {
-    /* It rings no later than this time on its clock. The timer raises it before each ring, and
-     * others lower it after they publish work; all of that is seq_cst, so that one side sees the
-     * other. */
+    /* The alarm rings no later than this time on its clock. The timer raises it before each ring,
+     * and others lower it after they publish work. All of that is seq_cst, so that one side sees
+     * the other. */
     _Atomic int64_t planned;
-    _Atomic bool ready; /* started, stopped or not wanted; orders nothing */
+    _Atomic bool ready; /* it is started, stopped or not wanted; this orders nothing */
+    bool urgent;
     const struct of_clock *clock;
     const struct of_scheduling *scheduling;
     /* Does a short piece of work, and returns when it is next due. No two rings overlap. */
     int64_t (*ring)(struct of_alarm *alarm);
 
-    /* In real time, which a custom clock is taken to follow. */
+    /* This is in real time, which a custom clock is taken to follow. */
     int64_t wake_at OF_GUARDED_BY(of_process_lock);
     struct of_heap_node node OF_GUARDED_BY(of_process_lock);
     bool started OF_GUARDED_BY(of_process_lock);
@@ -35,13 +41,19 @@ struct of_alarm {
 void of_alarm_init(struct of_alarm *alarm, const struct of_clock *clock,
                    const struct of_scheduling *scheduling, int64_t (*ring)(struct of_alarm *));
 
+/* This is for an alarm that keeps a caller's deadline, and comes before its start. */
+static inline void of_alarm_make_urgent(struct of_alarm *alarm)
+{
+    alarm->urgent = true;
+}
+
 /* Waits for a ring that is under way, and allows no other. */
 void of_alarm_stop(struct of_alarm *alarm);
 
 bool of_alarm_start_now(struct of_alarm *alarm);
 void of_alarm_bring_forward(struct of_alarm *alarm, int64_t time);
 
-/* Has the alarm ring for the first time, unless it has. False if no thread can be had. */
+/* Has the alarm ring for the first time, unless it has. Returns false if no thread can be had. */
 static inline bool of_alarm_start(struct of_alarm *alarm)
 {
     return atomic_load_explicit(&alarm->ready, memory_order_relaxed) || of_alarm_start_now(alarm);
