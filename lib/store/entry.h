@@ -76,16 +76,17 @@ struct of_negative {
 
 /* What an entry is made from. */
 struct of_value {
-    const void *data; /* bytes to copy */
+    const void *data; /* the bytes to copy; NULL stands for zeros */
     size_t size;
-    bool is_object; /* else the rest is unused */
+    bool unfilled;  /* the caller fills in the bytes afterwards, and `data` is NULL */
+    bool is_object; /* only then is the rest used */
     void *object;
     size_t weight;
     oneflight_destructor *destroy;
 };
 
-/* These return an entry with one reference and the optional `fields`, or NULL. An object is then
- * still the caller's. Bytes with NULL data are zeros. */
+/* These return an entry with one reference and the optional `fields`. Without memory they return
+ * NULL, and an object is then still the caller's. */
 struct of_entry *of_entry_new(const oneflight_allocator *allocator, const struct of_key *key,
                               const struct of_value *value, unsigned fields);
 struct of_entry *of_entry_new_negative(const oneflight_allocator *allocator,
@@ -94,10 +95,15 @@ struct of_entry *of_entry_new_negative(const oneflight_allocator *allocator,
 struct of_entry *of_entry_new_kept(const oneflight_allocator *allocator, struct of_entry *value,
                                    unsigned fields);
 
-/* Moves an entry that nobody else knows to a block with these fields as well. False without memory.
- */
+/* These two are for an entry that no other thread knows, and may move it. Without memory they
+ * return false and leave it as it was. */
+
+/* If any of the fields is new to the entry, all that it has are unset afterwards. An entry with
+ * 64 KiB of bytes or more has room for every field, and so is not copied. */
 bool of_entry_add_fields(const oneflight_allocator *allocator, struct of_entry **entry,
                          unsigned fields);
+/* Resizes a value of bytes as realloc does, and keeps a NUL behind them. */
+bool of_entry_resize(const oneflight_allocator *allocator, struct of_entry **entry, size_t size);
 
 void of_entry_retain(struct of_entry *entry);
 

@@ -1,6 +1,6 @@
 #include "sys/reader.h"
 
-enum { BLOCK_READERS = 512, FILTER_WORDS = 32 };
+enum { BLOCK_READERS = 512 };
 
 /* Far longer than any processor keeps a store to itself. */
 #define STORES_DRAINED (20 * ONEFLIGHT_MILLISECOND)
@@ -185,49 +185,38 @@ void of_pins_synchronize(void)
     atomic_store(&fences_suffice, true);
 }
 
-/* A Bloom filter with one hash spares most pins a search of the objects. */
-static uint64_t filter_bit(const void *object, size_t *word)
-{
-    uint64_t hash = (uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-    *word = hash / 64 % FILTER_WORDS;
-    return UINT64_C(1) << hash % 64;
-}
-
 /* Returns whether the record has any pin set. */
-static bool scan_reader(struct of_reader *reader, const uint64_t *filter,
-                        const void *const *objects, size_t count, bool *pinned)
+static bool read_pins_of(struct of_reader *reader, struct of_pinned *pinned)
 {
-    bool any = false;
+    size_t before = pinned->count;
     for (int p = 0; p < OF_ALL_PINS; p++) {
-        const void *object = of_atomic_load(&reader->pins[p], acquire); /* from any store to it */
+        /* This acquires from of_pin_set and of_pin_clear. */
+        const void *object = of_atomic_load(&reader->pins[p], acquire);
         if (!object)
             continue;
-        any = true;
-        size_t word;
-        uint64_t bit = filter_bit(object, &word);
-        for (size_t i = 0; filter[word] & bit && i < count; i++)
-            pinned[i] |= objects[i] == object;
+        unsigned bit = of_pinned_bit(object);
+        pinned->filter[bit / 64] |= UINT64_C(1) << bit % 64;
+        pinned->objects[pinned->count++] = object;
     }
-    return any;
+    return pinned->count > before;
 }
 
-void of_pins_find(const void *const *objects, size_t count, bool *pinned)
+bool of_pins_read(struct of_reader_cursor *cursor, struct of_pinned *pinned)
 {
-    uint64_t filter[FILTER_WORDS] = {0};
-    for (size_t i = 0, word; i < count; i++) {
-        uint64_t bit = filter_bit(objects[i], &word);
-        filter[word] |= bit;
+    pinned->count = 0;
+    memset(pinned->filter, 0, sizeof pinned->filter);
+    for (struct of_reader *reader; (reader = of_readers_next(cursor));) {
+        if (!read_pins_of(reader, pinned) &&
+            !atomic_load_explicit(&reader->taken, memory_order_relaxed)) {
+            of_lock_process();
+            stop_scanning_if_unused(reader);
+            of_unlock_process();
+        }
+        if (pinned->count >= OF_PINNED_AT_ONCE)
+            return true;
     }
-    memset(pinned, 0, count * sizeof *pinned);
-    struct of_reader_cursor cursor = {0};
-    for (struct of_reader *reader; (reader = of_readers_next(&cursor));) {
-        if (scan_reader(reader, filter, objects, count, pinned) ||
-            atomic_load_explicit(&reader->taken, memory_order_relaxed))
-            continue;
-        of_lock_process();
-        stop_scanning_if_unused(reader);
-        of_unlock_process();
-    }
+    /* The fence and the load pair with those in stop_scanning_if_unused. */
     ck_pr_fence_load();
-    (void)of_atomic_load(&readers_in_use, acquire); /* from stop_scanning_if_unused */
+    (void)of_atomic_load(&readers_in_use, acquire);
+    return false;
 }

@@ -64,7 +64,7 @@ OF_INLINE struct of_reader *of_reader(void)
 /* One of the pins for results that names nothing; NULL if all are in use. */
 OF_INLINE of_pin *of_pin_unused(struct of_reader *reader)
 {
-    /* From of_pin_clear, and on through the pin's next value to of_pins_find, which may see only
+    /* From of_pin_clear, and on through the pin's next value to of_pins_read, which may see only
      * that and must still come after the last holder's reads. */
     for (int i = 0; i < OF_PINS; i++)
         if (of_likely(!of_atomic_load(&reader->pins[i], acquire)))
@@ -90,14 +90,11 @@ OF_INLINE void of_pin_publish(of_pin *pin, const void *object)
 
 OF_INLINE void of_pin_clear(of_pin *pin)
 {
-    of_atomic_store(pin, NULL, release); /* to of_pins_find and of_pin_unused */
+    of_atomic_store(pin, NULL, release); /* to of_pins_read and of_pin_unused */
 }
 
 /* After this, no pin can newly protect what was unfindable before it. It waits for no reader. */
 void of_pins_synchronize(void);
-
-/* Sets pinned[i] for each objects[i] that a pin names. No lock may be held. */
-void of_pins_find(const void *const *objects, size_t count, bool *pinned);
 
 /* Goes through the records that are in use, without a lock. All zeros is the beginning. */
 struct of_reader_cursor {
@@ -106,6 +103,35 @@ struct of_reader_cursor {
 };
 
 struct of_reader *of_readers_next(struct of_reader_cursor *cursor);
+
+enum { OF_PINNED_AT_ONCE = 128, OF_PINNED_FILTER_WORDS = 32 };
+
+/* What the pins of some of the records name. */
+struct of_pinned {
+    size_t count;
+    const void *objects[OF_PINNED_AT_ONCE + OF_ALL_PINS];
+    uint64_t filter[OF_PINNED_FILTER_WORDS]; /* a Bloom filter, which spares most searches */
+};
+
+/* Reads the pins of the next records, as many as fit. Returns true if it has to be called again for
+ * more. The caller holds no lock. */
+bool of_pins_read(struct of_reader_cursor *cursor, struct of_pinned *pinned);
+
+OF_INLINE unsigned of_pinned_bit(const void *object)
+{
+    return (unsigned)((uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> 53);
+}
+
+OF_INLINE bool of_is_pinned(const struct of_pinned *pinned, const void *object)
+{
+    unsigned bit = of_pinned_bit(object);
+    if (of_likely(!(pinned->filter[bit / 64] >> bit % 64 & 1)))
+        return false;
+    for (size_t i = 0; i < pinned->count; i++)
+        if (pinned->objects[i] == object)
+            return true;
+    return false;
+}
 
 #ifdef OF_EXPLORE
 /* Between two runs of the schedule explorer. False if a record was still in use. */
