@@ -22,7 +22,7 @@ struct matching {
     char keys[KEY_BYTES];
 };
 
-/* False if there is no room. */
+/* Returns false if there is no room. */
 static bool copy_key(struct matching *matching, const void *key, size_t size)
 {
     if (matching->count == OF_STEP_KEYS || size >= KEY_BYTES - matching->used)
@@ -80,13 +80,12 @@ static void try_key_of_a_restore(const void *key, size_t size, void *context)
     invalidate_copied_keys(matching);
 }
 
-/* False if some keys could not be shown to the filter. */
+/* Returns false if some keys could not be shown to the filter. */
 static bool invalidate_matches(struct matching *matching)
 {
     struct of_store *store = &matching->cache->store;
     of_epochs_sweep(&store->epochs);
-    /* The filter is gone once this call returns, so it has to see now what a restore brings later.
-     */
+    /* The filter is gone once this call returns, so it must see now what a restore brings later. */
     of_imports_show_keys(matching->cache, try_key_of_a_restore, matching);
     for (of_walk_begin(&matching->walk, store); !of_walk_is_over(&matching->walk);) {
         if (!of_walk_step(&matching->walk, gather, matching))

@@ -30,8 +30,7 @@ struct visit {
 
 /* ---- Holding the entries of a step ---- */
 
-/* A missing row that came with an error's details is left out, since a file has no place for them.
- */
+/* A file has no place for an error's details, so a missing row that has any is left out. */
 static bool is_plain_missing_row(struct of_entry *entry)
 {
     const struct of_negative *negative = of_entry_negative(entry);
@@ -115,7 +114,7 @@ static bool reserve_names(struct visit *visit, size_t size)
     return visit->names != NULL;
 }
 
-/* False without memory. */
+/* Returns false without memory. */
 static bool describe(struct visit *visit, size_t index, struct of_exported *value)
 {
     struct of_entry *entry = visit->entries[index];

@@ -73,7 +73,7 @@ static int check_target(const struct of_replacement *replacement)
     return S_ISREG(target.st_mode) ? 0 : EINVAL;
 }
 
-/* ENOENT if the file has lost the temporary name by the time we have the lock. */
+/* Gives ENOENT if the file has lost the temporary name by the time its lock is free. */
 static int lock_temporary(const struct of_replacement *replacement)
 {
     int result;
@@ -142,7 +142,7 @@ int of_replacement_begin(struct of_replacement *replacement, const char *path)
         close(replacement->directory);
         return error;
     }
-    /* Against a umask that takes the owner's rights. A file system without modes may refuse. */
+    /* A umask may have taken the owner's rights. A file system without modes may refuse this. */
     fchmod(replacement->file, PRIVATE_MODE);
     return 0;
 }
@@ -158,7 +158,7 @@ int of_replacement_append(struct of_replacement *replacement, const void *data, 
     }
     replacement->size += size;
 
-    /* Keeps the disk busy while the rest is being gathered. fsync reports what goes wrong. */
+    /* This keeps the disk busy while the rest is gathered. The later fsync reports any error. */
     uint64_t unsent = replacement->size - replacement->sent;
     if (unsent >= WRITEBACK_STEP) {
         sync_file_range(replacement->file, (off_t)replacement->sent, (off_t)unsent,

@@ -1,5 +1,5 @@
-/* All the system calls of snapshots. Each function returns 0 or an errno value, and goes on after
- * an interruption or a short transfer. */
+/* These functions make the system calls on snapshot files. Each function returns 0 or an errno
+ * value, and goes on after an interruption or a short transfer. */
 #ifndef OF_SNAPSHOT_FILE_H
 #define OF_SNAPSHOT_FILE_H
 

@@ -63,13 +63,13 @@ bool of_snapshot_decode_block(const char *head, struct of_snapshot_block *block,
 uint64_t of_snapshot_checksum(const void *first, size_t first_size, const void *second,
                               size_t second_size);
 
-/* A record is a prefix and then its data. These give the room that the prefix needs at most, and
- * write it and return its end. */
+/* A record is a prefix and then its data. The first function gives the most room that the prefix
+ * can need. The second writes the prefix and returns its end. */
 size_t of_snapshot_prefix_bound(const struct of_snapshot_record *record);
 char *of_snapshot_encode_prefix(char *to, const struct of_snapshot_record *record);
 
 /* Returns the end of the record at `from`, or NULL unless a valid one lies before `end`. It sets
- * neither rank nor tags: these are the tag_count strings that follow the key. */
+ * neither `rank` nor `tags`. The tags are the tag_count strings that follow the key. */
 const char *of_snapshot_decode_record(const char *from, const char *end, unsigned version,
                                       struct of_snapshot_record *record);
 

@@ -1,5 +1,5 @@
-/* Reads a snapshot twice: once to check all of it, and once to hand out its records. It holds one
- * block at a time. */
+/* A reader goes through a snapshot twice: once to check all of it, and once to hand out its
+ * records. It holds one block at a time. */
 #ifndef OF_SNAPSHOT_READER_H
 #define OF_SNAPSHOT_READER_H
 

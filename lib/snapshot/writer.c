@@ -56,7 +56,7 @@ static int flush(struct of_snapshot_writer *writer, unsigned rank)
     return size ? write_block(writer, rank, buffer_of(writer, rank), size, NULL, 0) : 0;
 }
 
-/* The data goes to the file from where it is. */
+/* A large record gets a block of its own, and its data goes to the file without being copied. */
 static int write_alone(struct of_snapshot_writer *writer, const struct of_snapshot_record *record,
                        size_t prefix_bound)
 {

@@ -10,13 +10,13 @@ struct of_snapshot_writer {
     struct of_replacement file;
     struct of_snapshot_header header;
     char *buffers;                  /* for each rank, room for the head and records of a block */
-    size_t used[OF_SNAPSHOT_RANKS]; /* by the records */
+    size_t used[OF_SNAPSHOT_RANKS]; /* the bytes of records in each buffer */
 };
 
 /* Unless it fails, of_snapshot_writer_close has to follow. */
 int of_snapshot_writer_open(struct of_snapshot_writer *writer, const char *path,
                             const oneflight_allocator *allocator);
-/* Comes before the first record. */
+/* This has to come before the first record. */
 int of_snapshot_write_header(struct of_snapshot_writer *writer, int64_t saved_at);
 int of_snapshot_write(struct of_snapshot_writer *writer, const struct of_snapshot_record *record);
 

@@ -1,6 +1,6 @@
 #include "store/tag_history.h"
 
-/* The schedule explorer builds with less. */
+/* The schedule explorer builds with a smaller history. */
 #ifndef OF_TAG_HISTORY_SETS
 #define OF_TAG_HISTORY_SETS 256
 #endif
@@ -10,7 +10,7 @@
 
 enum { FINGERPRINT_BITS = 16 };
 
-/* Of the tags whose hashes fall into one set. */
+/* The latest writes by the tags whose hashes fall into one set. */
 struct of_tag_writes {
     uint64_t writes[OF_TAG_HISTORY_WAYS]; /* a number above a fingerprint; the latest first */
     uint64_t forgotten;                   /* the number of the latest that made way */
@@ -23,7 +23,7 @@ static struct of_tag_writes *set_of(const struct of_tag_history *history, uint64
     return &history->sets[(tag_hash >> FINGERPRINT_BITS) % OF_TAG_HISTORY_SETS];
 }
 
-/* OF_TAG_HISTORY_WAYS if it is in none. */
+/* Returns OF_TAG_HISTORY_WAYS if no way has the tag's fingerprint. */
 static size_t way_of(const struct of_tag_writes *set, uint64_t tag_hash)
 {
     size_t way = 0;

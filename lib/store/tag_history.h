@@ -1,7 +1,9 @@
 /*
- * When each tag was last invalidated or expired, for a load that learns of a tag only later. Such
- * writes are numbered. The history has room for about a thousand tags, and answers "maybe" as
- * "yes". Its owner supplies the lock.
+ * The history records when each tag was last invalidated or expired. A load that learns of a tag
+ * late, or offers rows with it, asks here whether it has missed a write by that tag.
+ *
+ * The writes are numbered. There is room for about a thousand tags, and a tag whose write may have
+ * been forgotten counts as written. The history's owner supplies the lock.
  */
 #ifndef OF_STORE_TAG_HISTORY_H
 #define OF_STORE_TAG_HISTORY_H
@@ -16,7 +18,7 @@ struct of_tag_history {
 
 void of_tag_history_destroy(struct of_tag_history *history, const oneflight_allocator *allocator);
 
-/* The numbers must rise. */
+/* Each number must be higher than the one before. */
 void of_tag_history_record(struct of_tag_history *history, const oneflight_allocator *allocator,
                            uint64_t tag_hash, uint64_t number);
 

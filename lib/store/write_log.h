@@ -16,15 +16,15 @@
 
 enum { OF_SHORT_LOG = 16, OF_LONG_LOG = 1024 };
 
-/* Both orders are relaxed. A write that happens after a load was led cannot read a lower epoch than
- * the load did, and the shards' locks order the rest. */
+/* Relaxed loads are enough. A write that happens after a load was led cannot read a lower epoch
+ * than the load did, and the shards' locks order the rest. */
 struct of_epochs {
     _Atomic uint64_t current;
     /* A load with a lower epoch was led before a clear, or before an invalidation by filter. */
     _Atomic uint64_t swept_before;
 };
 
-/* The low half of each. A confusion can only make a key seem written. */
+/* Only the low half of each is kept. That can make a key seem written, but never the opposite. */
 struct of_logged_write {
     uint32_t epoch, hash;
 };
@@ -66,7 +66,8 @@ static inline void of_write_log_add(struct of_write_log *log, struct of_epochs *
 bool of_write_log_has(struct of_write_log *log, struct of_epochs *epochs, uint64_t hash,
                       uint64_t since, const oneflight_allocator *allocator);
 
-/* For a shard that takes over keys from another, whose writes so far it does not know. */
+/* A shard that takes over keys from another does not know their writes. So from here on it counts
+ * every key as written for the loads that were led before the other's latest write. */
 void of_write_log_inherit(struct of_write_log *log, const struct of_write_log *from,
                           struct of_epochs *epochs);
 

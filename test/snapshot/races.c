@@ -251,6 +251,42 @@ Test(races, a_close_ends_a_restore)
     cr_expect_eq(restore_during(close_cache, ONEFLIGHT_ECLOSED), 0);
 }
 
+/* ---- Another thread clears the cache, while a save is held as it writes a large value ---- */
+
+static size_t freed_bytes, freed_by_the_clear;
+
+static void deallocate_and_count(void *block, size_t size, void *context)
+{
+    freed_bytes += size;
+    counting_allocator.deallocate(block, size, context);
+}
+
+static void *clear_the_saver(void *unused)
+{
+    size_t before = freed_bytes;
+    oneflight_clear(rig.saver);
+    oneflight_maintain(rig.saver);
+    freed_by_the_clear = freed_bytes - before;
+    return unused;
+}
+
+Test(races, a_save_keeps_at_most_a_mebibyte_and_one_value_alive)
+{
+    enum { MIB = 1 << 20, VALUES = 40, SIZE = MIB / 4, ROOM_FOR_A_PREFIX = 128 };
+    static const char value[SIZE];
+    rig.options.allocator =
+        &(oneflight_allocator){allocate_after_interlude, deallocate_and_count, NULL};
+    renew(&rig.saver);
+    for (uint32_t key = 0; key < VALUES; key++)
+        oneflight_set(rig.saver, &key, sizeof key, value, sizeof value, 0);
+    interlude.buffer_size = ROOM_FOR_A_PREFIX;
+    interlude.write = clear_the_saver;
+    take_peak_bytes();
+    cr_expect_gt(save(), 0);
+    cr_expect_geq(freed_by_the_clear, VALUES * SIZE - MIB - SIZE);
+    cr_expect_leq(take_peak_bytes(), MIB + MIB / 5, "its buffers are too large");
+}
+
 /* ---- Free-running threads ---- */
 
 enum { STEADY = 2000 };

@@ -160,8 +160,7 @@ TEST(offers, a_write_is_not_forgotten_without_memory)
 
 enum { MANY = 8 * OF_SHARD_ENTRIES, ROWS = 100000 };
 
-/* Rows fill the cache and expiry empties it, because neither adds to the logs.
- */
+/* Rows fill the cache and expiry empties it, because neither adds to the logs. */
 TEST(offers, a_write_is_not_forgotten_when_shards_split_or_merge)
 {
     open_cache();
