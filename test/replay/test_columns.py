@@ -216,10 +216,9 @@ class BadInput(Columns):
             "1,/a,1e30,1": "'1e30' is not a size",
             "1,/a,5,nan": "'nan' is not a cost",
             "1,/a,5,1e99": "'1e99' is not a cost",
-            "1,/a,5,": "'' is not a cost",
             "1,/a,5,\x1b[2J": "'?[2J' is not a cost",
             "1,/a,5,3ms": "'3ms' is not like the first cost",
-            "01/02/2025 10:00:00,/a,5,1": "'01/02/2025 10:00:00' is not a time",
+            "30.02.2025 10:00:00,/a,5,1": "'30.02.2025 10:00:00' is not a time",
             "20250102100000,/a,5,1": "'20250102100000' is not a time",
             "2025-01-02 10:00:00 CET,/a,5,1": "'2025-01-02 10:00:00 CET' is not a time",
         }.items():

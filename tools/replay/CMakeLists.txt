@@ -8,15 +8,25 @@ endif()
 
 # Reading and replaying a log, which the eviction benchmark does too.
 add_library(oneflight-replay-core STATIC
-    access.c cache.c log.c quantity.c replay.c rows.c table.c trace.c)
+    access.c cache.c date.c log.c quantity.c replay.c rows.c table.c timeline.c trace.c)
 oneflight_strict(oneflight-replay-core)
-target_include_directories(oneflight-replay-core INTERFACE .)
-target_include_directories(oneflight-replay-core SYSTEM PRIVATE "${ONEFLIGHT_CSV_INCLUDE_DIR}")
+target_include_directories(oneflight-replay-core PUBLIC .)
+target_include_directories(oneflight-replay-core SYSTEM PUBLIC "${ONEFLIGHT_CSV_INCLUDE_DIR}")
 target_link_libraries(oneflight-replay-core PUBLIC oneflight::oneflight m
     PRIVATE "${ONEFLIGHT_CSV_LIBRARY}")
 
-add_executable(oneflight-replay main.c report.c settings.c)
+# Reading and replaying a recording. The library's own header defines its format.
+add_library(oneflight-replay-recording STATIC
+    recording/decoder.c recording/history.c recording/recording.c recording/rerun.c)
+oneflight_strict(oneflight-replay-recording)
+target_include_directories(oneflight-replay-recording PUBLIC "${PROJECT_SOURCE_DIR}/lib")
+target_include_directories(oneflight-replay-recording SYSTEM PUBLIC
+    "${ONEFLIGHT_XXHASH_INCLUDE_DIR}")
+target_link_libraries(oneflight-replay-recording PUBLIC oneflight-replay-core)
+
+add_executable(oneflight-replay main.c report.c settings.c units.c recording/inquiry.c
+    findings/curve.c findings/findings.c findings/key_text.c findings/page.c findings/print.c)
 oneflight_strict(oneflight-replay)
-target_link_libraries(oneflight-replay PRIVATE oneflight-replay-core)
+target_link_libraries(oneflight-replay PRIVATE oneflight-replay-recording "${ONEFLIGHT_CSV_LIBRARY}")
 
 add_subdirectory(bench)

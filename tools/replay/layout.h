@@ -13,14 +13,25 @@ struct column {
     size_t number;    /* from 1, if that is a number; else 0 */
 };
 
+enum time_order { ORDER_UNKNOWN, ORDER_DMY, ORDER_MDY };
+enum time_unit { UNIT_UNKNOWN, UNIT_SECONDS, UNIT_DAYS };
+
 struct layout {
     struct column columns[COLUMNS]; /* without a key column, each line is a key */
     char separator;                 /* 0 to detect it */
     bool decimal_comma;
+    enum time_order time_order;
+    enum time_unit time_unit;
+    const char *empty_cost; /* what stands for a cost that is missing; NULL to estimate it */
     bool has_skip;
     size_t skip;                 /* lines to pass over */
     bool needs_size, needs_time; /* an access log has these without being told where */
 };
+
+static inline char decimal_point(const struct layout *layout)
+{
+    return layout->decimal_comma ? ',' : '.';
+}
 
 /* The text of each wanted column, valid until the next row is read. */
 struct row {

@@ -8,18 +8,19 @@
 
 enum { MAX_SIGNATURE = 10 }; /* the longest start of a line that means something */
 
-void log_open(struct log *log, const char *path)
+struct input input_open(const char *path)
 {
-    bool is_stdin = strcmp(path, "-") == 0;
-    *log = (struct log){.file = is_stdin ? stdin : fopen(path, "rb"),
-                        .name = is_stdin ? "standard input" : path};
-    if (!log->file)
+    if (strcmp(path, "-") == 0)
+        return (struct input){stdin, "standard input"};
+    FILE *file = fopen(path, "rb");
+    if (!file)
         err(EXIT_FAILURE, "%s", path);
+    return (struct input){file, path};
 }
 
-void log_close(struct log *log)
+void log_warn(const struct log *log, size_t line, const char *message)
 {
-    fclose(log->file);
+    warnx("%s, line %zu: %s", log->name, line, message);
 }
 
 void log_fail(const struct log *log, size_t line, const char *format, ...)

@@ -16,9 +16,13 @@ struct log {
     char text[MAX_LINE + 1]; /* without its line ending, and with a NUL behind it */
 };
 
+struct input {
+    FILE *file;
+    const char *name;
+};
+
 /* "-" is standard input. */
-void log_open(struct log *log, const char *path);
-void log_close(struct log *log);
+struct input input_open(const char *path);
 
 /* Reads the next line, or the next that is not blank. False at the end. */
 bool log_read(struct log *log);
@@ -27,5 +31,6 @@ bool log_next(struct log *log);
 /* Ends the program with a message about that line. */
 __attribute__((format(printf, 3, 4))) _Noreturn void log_fail(const struct log *log, size_t line,
                                                               const char *format, ...);
+void log_warn(const struct log *log, size_t line, const char *message);
 
 #endif

@@ -5,11 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define DIGITS "0123456789"
-#define NANOSECONDS 1e9
-#define MAX_SECONDS 9e9 /* as nanoseconds it fits 63 bits */
 
 bool parse_count(const char *text, size_t *count)
 {
@@ -39,6 +36,12 @@ static const char *take_number(const char *text, char point, double *number)
         return NULL;
     text += end - copy;
     return text + strspn(text, " ");
+}
+
+bool parse_number(const char *text, char point, double *number)
+{
+    const char *rest = take_number(text, point, number);
+    return rest && !*rest;
 }
 
 bool parse_bytes(const char *text, char point, size_t *bytes)
@@ -82,51 +85,10 @@ bool parse_duration(const char *text, char point, double *amount, bool *has_unit
     return false;
 }
 
-/* A Unix time between 2001 and 2128 shows its unit by its size. */
-static bool to_seconds(double number, double *seconds)
+const char *decimal_advice(const char *text, char point)
 {
-    *seconds = number;
-    if (number < MAX_SECONDS)
-        return true;
-    while (*seconds >= 5e9)
-        *seconds /= 1000;
-    return *seconds >= 1e9 && number < 5e18;
-}
-
-static bool parse_date(const char *text, double *seconds)
-{
-    static const char *const formats[] = {"%d/%b/%Y:%T", "%Y-%m-%dT%T", "%Y-%m-%d %T",
-                                          "%Y/%m/%d %T"};
-    struct tm date = {0};
-    const char *rest = NULL;
-    for (size_t i = 0; !rest && i < sizeof formats / sizeof *formats; i++)
-        rest = strptime(text, formats[i], &date);
-    double fraction = 0;
-    if (rest && (*rest == '.' || *rest == ',')) {
-        double weight = 1;
-        while (isdigit((unsigned char)*++rest))
-            fraction += (*rest - '0') * (weight /= 10);
-    }
-    if (!rest)
-        return false;
-    rest += strspn(rest, " ");
-    if (*rest && strcmp(rest, "UTC") != 0 && strcmp(rest, "GMT") != 0) {
-        rest = strptime(rest, "%z", &date);
-        if (!rest || *rest)
-            return false;
-    }
-    long offset = date.tm_gmtoff;
-    *seconds = (double)timegm(&date) - (double)offset + fraction;
-    return *seconds >= 0 && *seconds < MAX_SECONDS;
-}
-
-bool parse_time(const char *text, char point, int64_t *nanoseconds)
-{
-    double number, seconds = 0;
-    const char *rest = take_number(text, point, &number);
-    if (!(rest && !*rest ? to_seconds(number, &seconds) : parse_date(text, &seconds)))
-        return false;
-    /* A double holds a Unix time to a fraction of a microsecond, so round that away. */
-    *nanoseconds = llround(seconds * (NANOSECONDS / 1000)) * 1000;
-    return true;
+    if (!strchr(text, point == '.' ? ',' : '.'))
+        return "";
+    return point == '.' ? "; if the comma is the decimal sign, add --decimal-comma"
+                        : "; with --decimal-comma a number has no points";
 }

@@ -1,4 +1,4 @@
-/* Numbers, sizes, durations and times as logs and users write them. Each function returns false
+/* Numbers, sizes and durations as logs and users write them. Each function returns false
  * unless the whole text is one. `point` is the decimal sign. */
 #ifndef REPLAY_QUANTITY_H
 #define REPLAY_QUANTITY_H
@@ -10,13 +10,16 @@
 /* Digits only. */
 bool parse_count(const char *text, size_t *count);
 
+/* Not negative. */
+bool parse_number(const char *text, char point, double *number);
+
 /* A whole number, or any with K, M, G or T, which are powers of 1024. */
 bool parse_bytes(const char *text, char point, size_t *bytes);
 
 /* Not negative. With a unit from ns to d, it is converted to seconds. */
 bool parse_duration(const char *text, char point, double *amount, bool *has_unit);
 
-/* ISO 8601, the time of an access log, a number of seconds, or a Unix time in ms, us or ns. */
-bool parse_time(const char *text, char point, int64_t *nanoseconds);
+/* What to add to the refusal of a number that has the other decimal sign; otherwise "". */
+const char *decimal_advice(const char *text, char point);
 
 #endif

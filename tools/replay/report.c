@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "findings/findings.h"
 #include "replay.h"
 
 #include <err.h>
@@ -18,10 +19,50 @@ static double hit_ratio(const struct trace *trace, size_t misses)
     return (double)(trace->length - misses) / (double)trace->length;
 }
 
+static double total_cost(const struct trace *trace)
+{
+    double cost = 0;
+    for (size_t i = 0; trace->costs && i < trace->length; i++)
+        cost += trace->costs[i];
+    return cost;
+}
+
+/* Enough for the cost without a cache to have six digits. */
+static int cost_decimals(double total)
+{
+    return total > 0 && total < 1e5 ? (int)fmin(5 - floor(log10(total)), 9) : 0;
+}
+
+static void summarise(const struct trace *trace, struct findings *findings)
+{
+    double total = total_cost(trace);
+    add_fact(findings, "Requests: %zu. Distinct keys: %zu. Best possible hit ratio: %.2f%%.",
+             trace->length, trace->distinct, 100 * hit_ratio(trace, trace->distinct));
+    if (trace->sizes)
+        add_fact(findings, "All keys fit in %s.", bytes_text(trace_bytes(trace)).chars);
+    if (trace->times)
+        add_fact(findings, "The log spans %s.",
+                 duration_text(trace->times[trace->length - 1]).chars);
+    if (trace->costs)
+        add_fact(findings, "Total cost without a cache: %.*f.", cost_decimals(total), total);
+}
+
 static void print_summary(const struct trace *trace)
 {
-    printf("Requests: %zu. Distinct keys: %zu. Best possible hit ratio: %.2f%%.\n", trace->length,
-           trace->distinct, 100 * hit_ratio(trace, trace->distinct));
+    struct findings findings = {0};
+    summarise(trace, &findings);
+    print_text(&findings);
+}
+
+/* The capacities come first, and then the limits on bytes. */
+static struct setup setup_at(const struct settings *settings, size_t ttl, size_t size)
+{
+    struct setup setup = {.ttl = (oneflight_duration)settings->ttls.values[ttl]};
+    if (size < settings->entries.count)
+        setup.max_entries = (size_t)settings->entries.values[size];
+    else
+        setup.max_bytes = (size_t)settings->bytes.values[size - settings->entries.count];
+    return setup;
 }
 
 /* ---- One policy, with a chart ---- */
@@ -53,63 +94,9 @@ static void print_chart(const struct trace *trace, const struct settings *settin
 
 /* ---- The policies side by side ---- */
 
-struct text {
-    char chars[32];
-};
-
-static struct text bytes_text(size_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    size_t unit = 0;
-    double amount = (double)bytes;
-    for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
-        amount /= 1024;
-    struct text text;
-    snprintf(text.chars, sizeof text.chars, "%.4g %s", amount, units[unit]);
-    return text;
-}
-
-static struct text duration_text(oneflight_duration duration)
-{
-    static const struct {
-        oneflight_duration size;
-        char name;
-    } units[] = {{24 * ONEFLIGHT_HOUR, 'd'},
-                 {ONEFLIGHT_HOUR, 'h'},
-                 {ONEFLIGHT_MINUTE, 'm'},
-                 {ONEFLIGHT_SECOND, 's'}};
-    size_t unit = 0;
-    while (duration < units[unit].size && unit + 1 < sizeof units / sizeof *units)
-        unit++;
-    struct text text;
-    snprintf(text.chars, sizeof text.chars, "%.3g%c", (double)duration / (double)units[unit].size,
-             units[unit].name);
-    return text;
-}
-
-static double total_cost(const struct trace *trace)
-{
-    double cost = 0;
-    for (size_t i = 0; trace->costs && i < trace->length; i++)
-        cost += trace->costs[i];
-    return cost;
-}
-
-/* Enough for the cost without a cache to have six digits. */
-static int cost_decimals(double total)
-{
-    return total > 0 && total < 1e5 ? (int)fmin(5 - floor(log10(total)), 9) : 0;
-}
-
-static void print_heading(const struct trace *trace, const struct settings *settings, double total)
+static void print_heading(const struct trace *trace, const struct settings *settings)
 {
     print_summary(trace);
-    if (trace->sizes)
-        printf("All keys fit in %s.\n", bytes_text(trace_bytes(trace)).chars);
-    if (trace->times)
-        printf("The log spans %s.\n", duration_text(trace->times[trace->length - 1]).chars);
-    if (trace->costs)
-        printf("Total cost without a cache: %.*f.\n", cost_decimals(total), total);
     printf("\n%18s", "");
     for (size_t i = 0; i < settings->policies.count; i++)
         printf("  %22s", policy_names[settings->policies.values[i]]);
@@ -154,15 +141,10 @@ static void print_comparison(const struct trace *trace, const struct settings *s
     if (settings->csv)
         puts("max_entries,max_bytes,ttl,eviction,requests,hits,misses,hit_ratio,cost");
     else
-        print_heading(trace, settings, total);
-    const struct choices *entries = &settings->entries, *bytes = &settings->bytes;
+        print_heading(trace, settings);
     for (size_t ttl = 0; ttl < settings->ttls.count; ttl++) {
-        for (size_t i = 0; i < entries->count + bytes->count; i++) {
-            struct setup setup = {.ttl = (oneflight_duration)settings->ttls.values[ttl]};
-            if (i < entries->count)
-                setup.max_entries = (size_t)entries->values[i];
-            else
-                setup.max_bytes = (size_t)bytes->values[i - entries->count];
+        for (size_t i = 0; i < settings->entries.count + settings->bytes.count; i++) {
+            struct setup setup = setup_at(settings, ttl, i);
             if (settings->csv)
                 print_csv_rows(trace, &settings->policies, setup);
             else
@@ -172,9 +154,57 @@ static void print_comparison(const struct trace *trace, const struct settings *s
     }
 }
 
-void report(const struct trace *trace, const struct settings *settings)
+/* ---- A page ---- */
+
+/* The curve has a line for each policy, at the last of the TTLs. */
+static void add_table(const struct trace *trace, const struct settings *settings, size_t ttl,
+                      uint64_t eviction, struct findings *findings)
 {
-    if (settings->compare)
+    bool on_curve = ttl + 1 == settings->ttls.count;
+    struct section *section =
+        add_section(findings, (struct section){.subject = "size",
+                                               .series = on_curve ? policy_names[eviction] : NULL,
+                                               .shape = SHAPE_LOG_TRIALS});
+    oneflight_duration lifetime = (oneflight_duration)settings->ttls.values[ttl];
+    snprintf(section->title, sizeof section->title, "The %s policy, with %s%s",
+             policy_names[eviction], lifetime ? "a TTL of " : "no TTL",
+             lifetime ? duration_text(lifetime).chars : "");
+    if (on_curve && settings->ttls.count > 1)
+        section->note = "The curve shows these figures.";
+    for (size_t i = 0; i < settings->entries.count + settings->bytes.count; i++) {
+        struct setup setup = setup_at(settings, ttl, i);
+        setup.eviction = eviction;
+        struct outcome outcome = replay(trace, &setup);
+        add_finding(section,
+                    (struct finding){.name = setup.max_bytes
+                                                 ? bytes_text(setup.max_bytes)
+                                                 : text_of_format("%zu entries", setup.max_entries),
+                                     .gets = trace->length,
+                                     .hits = trace->length - outcome.misses,
+                                     .loads = outcome.misses,
+                                     .load_seconds = outcome.cost,
+                                     .size = (double)(settings->bytes.count ? setup.max_bytes
+                                                                            : setup.max_entries)});
+    }
+}
+
+static void print_as_page(const struct trace *trace, const struct settings *settings,
+                          const char *source)
+{
+    struct findings findings = {.source = source, .sizes_are_bytes = settings->bytes.count};
+    summarise(trace, &findings);
+    for (size_t ttl = 0; ttl < settings->ttls.count; ttl++)
+        for (size_t i = 0; i < settings->policies.count; i++)
+            add_table(trace, settings, ttl, settings->policies.values[i], &findings);
+    print_page(&findings);
+    findings_free(&findings);
+}
+
+void report(const struct trace *trace, const struct settings *settings, const char *source)
+{
+    if (settings->html)
+        print_as_page(trace, settings, source);
+    else if (settings->compare)
         print_comparison(trace, settings);
     else
         print_chart(trace, settings);

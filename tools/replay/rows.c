@@ -29,13 +29,14 @@ static void find_start(struct rows *rows)
         table_fail_to_start(&rows->table, &rows->log, layout);
 }
 
-struct rows *rows_open(const char *path, const struct layout *layout)
+struct rows *rows_open(struct input input, const struct layout *layout)
 {
     struct rows *rows = calloc(1, sizeof *rows);
     if (!rows)
-        err(EXIT_FAILURE, "%s", path);
+        err(EXIT_FAILURE, "%s", input.name);
     rows->layout = layout;
-    log_open(&rows->log, path);
+    rows->log.file = input.file;
+    rows->log.name = input.name;
     table_init(&rows->table);
     while (rows->log.line < layout->skip && log_read(&rows->log))
         continue;
@@ -47,7 +48,6 @@ struct rows *rows_open(const char *path, const struct layout *layout)
 void rows_close(struct rows *rows)
 {
     table_free(&rows->table);
-    log_close(&rows->log);
     free(rows);
 }
 

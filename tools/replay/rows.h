@@ -16,8 +16,7 @@ struct rows {
     struct access access;
 };
 
-/* "-" is standard input. */
-struct rows *rows_open(const char *path, const struct layout *layout);
+struct rows *rows_open(struct input input, const struct layout *layout);
 void rows_close(struct rows *rows);
 
 /* False at the end. */

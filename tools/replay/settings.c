@@ -11,13 +11,16 @@
 enum { EXIT_USAGE = 2 };
 
 const char usage[] =
-    "Usage: oneflight-replay [OPTION...] [LOG]\n"
+    "Usage: oneflight-replay [OPTION...] [RECORDING | LOG]\n"
     "\n"
-    "Shows how large a cache should be, and with which policy and TTL, by running a log through\n"
-    "oneflight. Without LOG, or with -, it reads standard input. Each line is a key, unless --key\n"
-    "picks one from CSV, TSV or an access log in the common or combined format.\n"
+    "Shows how large a cache should be, and with which policy and TTL, by running a recording or\n"
+    "a log through oneflight. Without a file, or with -, it reads standard input.\n"
     "\n"
-    "Reading the log. A COLUMN is a name, or a number from 1. An access log has url, path, "
+    "A recording, from oneflight_record, needs no options. It also shows why loads happened, and\n"
+    "the busiest keys. In a log each line is a key, unless --key picks one from CSV, TSV or an\n"
+    "access log in the common or combined format.\n"
+    "\n"
+    "Reading a log. A COLUMN is a name, or a number from 1. An access log has url, path, "
     "method,\n"
     "request, client, user, time, status, bytes, referer and agent.\n"
     "  -k, --key COLUMN          the key; repeat it for a key of several columns\n"
@@ -26,6 +29,10 @@ const char usage[] =
     "      --time COLUMN         the time of the request\n"
     "      --separator CHAR      between columns (default: a tab, ; , or | as the log has)\n"
     "      --decimal-comma       1,5 is one and a half\n"
+    "      --date-order ORDER    dmy or mdy, for dates such as 01/02/2025 (default: as the log "
+    "shows)\n"
+    "      --time-unit UNIT      seconds, or days for a spreadsheet's dates such as 46095.41668\n"
+    "      --empty-cost COST     for rows that have none (default: the mean cost of their key)\n"
     "      --skip N              pass over the first N lines\n"
     "\n"
     "What to try:\n"
@@ -37,9 +44,11 @@ const char usage[] =
     "--key)\n"
     "\n"
     "      --csv                 print CSV, with no chart\n"
+    "      --html                print a web page, with the curve of hit ratio against size\n"
     "  -h, --help                print this\n"
     "\n"
-    "Examples: oneflight-replay --key url --bytes 64M,1G --ttl 1m,1h access.log\n"
+    "Examples: oneflight-replay --html cache.recording > report.html\n"
+    "          oneflight-replay --key url --bytes 64M,1G --ttl 1m,1h access.log\n"
     "          oneflight-replay --key query --cost duration -c 1000,10000 queries.csv\n";
 
 const char *const policy_names[] = {[ONEFLIGHT_EVICTION_DEFAULT] = "default",
@@ -133,12 +142,41 @@ static char parse_separator(const char *text)
     return *text;
 }
 
-enum { CSV = 256, SIZE, COST, TIME, SEPARATOR, DECIMAL_COMMA, SKIP };
+/* Returns 1 for the first word and 2 for the second. */
+static int parse_either(const char *option, const char *text, const char *first, const char *second)
+{
+    if (strcasecmp(text, first) != 0 && strcasecmp(text, second) != 0)
+        errx(EXIT_USAGE, "%s: '%s' is not %s or %s", option, text, first, second);
+    return strcasecmp(text, first) == 0 ? 1 : 2;
+}
+
+static const char *check_cost(const char *text)
+{
+    double cost;
+    bool has_unit;
+    if (!parse_duration(text, '.', &cost, &has_unit))
+        errx(EXIT_USAGE, "--empty-cost: '%s' is not a cost, such as 0, 0.25 or 12ms", text);
+    return text;
+}
+
+enum {
+    CSV = 256,
+    HTML,
+    SIZE,
+    COST,
+    TIME,
+    SEPARATOR,
+    DECIMAL_COMMA,
+    DATE_ORDER,
+    TIME_UNIT,
+    EMPTY_COST,
+    SKIP
+};
 
 static void take_option(struct settings *settings, int option, char *value)
 {
     struct layout *layout = &settings->layout;
-    settings->compare |= option != 'c' && option != CSV && option != SKIP;
+    settings->compare |= option != 'c' && option != CSV && option != HTML && option != SKIP;
     switch (option) {
     case 'c':
         add_each(settings, value, add_capacity);
@@ -170,6 +208,18 @@ static void take_option(struct settings *settings, int option, char *value)
     case DECIMAL_COMMA:
         layout->decimal_comma = true;
         break;
+    case DATE_ORDER:
+        layout->time_order = (enum time_order)parse_either("--date-order", value, "dmy", "mdy");
+        break;
+    case TIME_UNIT:
+        layout->time_unit = (enum time_unit)parse_either("--time-unit", value, "seconds", "days");
+        break;
+    case EMPTY_COST:
+        layout->empty_cost = check_cost(value);
+        break;
+    case HTML:
+        settings->html = true;
+        break;
     case SKIP:
         layout->has_skip = true;
         if (!parse_count(value, &layout->skip))
@@ -183,12 +233,13 @@ static void take_option(struct settings *settings, int option, char *value)
     }
 }
 
-static bool needs_columns(const struct layout *layout)
+static bool describes_columns(const struct layout *layout)
 {
     for (size_t i = 0; i < KEY_COLUMN; i++)
         if (layout->columns[i].name)
             return true;
-    return layout->needs_size || layout->needs_time || layout->separator || layout->decimal_comma;
+    return layout->separator || layout->decimal_comma || layout->time_order || layout->time_unit ||
+           layout->empty_cost;
 }
 
 bool settings_parse(struct settings *settings, int argc, char **argv)
@@ -200,12 +251,16 @@ bool settings_parse(struct settings *settings, int argc, char **argv)
         {"time", required_argument, NULL, TIME},
         {"separator", required_argument, NULL, SEPARATOR},
         {"decimal-comma", no_argument, NULL, DECIMAL_COMMA},
+        {"date-order", required_argument, NULL, DATE_ORDER},
+        {"time-unit", required_argument, NULL, TIME_UNIT},
+        {"empty-cost", required_argument, NULL, EMPTY_COST},
         {"skip", required_argument, NULL, SKIP},
         {"capacities", required_argument, NULL, 'c'},
         {"bytes", required_argument, NULL, 'b'},
         {"ttl", required_argument, NULL, 't'},
         {"eviction", required_argument, NULL, 'e'},
         {"csv", no_argument, NULL, CSV},
+        {"html", no_argument, NULL, HTML},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -214,14 +269,24 @@ bool settings_parse(struct settings *settings, int argc, char **argv)
             return false;
         take_option(settings, option, optarg);
     }
-    if (needs_columns(&settings->layout) && !settings->layout.columns[KEY_COLUMN].name)
-        errx(EXIT_USAGE, "these options need a log with columns; choose its key with --key");
+    if (settings->csv && settings->html)
+        errx(EXIT_USAGE, "choose either --csv or --html");
+    if (argc - optind > 1 && settings->html)
+        errx(EXIT_USAGE, "it takes one file, and prints the page: --html FILE > PAGE.html");
     if (argc - optind > 1)
         errx(EXIT_USAGE, "it takes one log; join several with: cat LOG... | oneflight-replay");
     if (optind == argc && isatty(STDIN_FILENO))
         errx(EXIT_USAGE, "name a log or pipe one in; see --help");
     settings->path = optind < argc ? argv[optind] : "-";
     return true;
+}
+
+void settings_check_for_log(const struct settings *settings)
+{
+    const struct layout *layout = &settings->layout;
+    if ((describes_columns(layout) || layout->needs_size || layout->needs_time) &&
+        !layout->columns[KEY_COLUMN].name)
+        errx(EXIT_USAGE, "these options need a log with columns; choose its key with --key");
 }
 
 /* 1, 2, 5, 10, 20 and so on, and last the size beyond which nothing is gained. */
@@ -249,14 +314,22 @@ static void choose_bytes(struct choices *bytes, size_t all)
     }
 }
 
-static void choose_ttls(struct choices *ttls, const struct trace *trace)
+void choose_ttls_within(struct choices *ttls, oneflight_duration span)
 {
     static const oneflight_duration steps[] = {10 * ONEFLIGHT_SECOND, ONEFLIGHT_MINUTE,
                                                10 * ONEFLIGHT_MINUTE, ONEFLIGHT_HOUR};
-    for (size_t i = 0; trace->times && i < sizeof steps / sizeof *steps; i++)
-        if (steps[i] <= trace->times[trace->length - 1])
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+        if (steps[i] <= span)
             ttls->values[ttls->count++] = (uint64_t)steps[i];
-    ttls->values[ttls->count++] = 0;
+}
+
+void settings_complete_for_recording(struct settings *settings)
+{
+    const struct layout *layout = &settings->layout;
+    if (describes_columns(layout) || layout->columns[KEY_COLUMN].name || layout->has_skip)
+        errx(EXIT_USAGE, "this is a recording, so it has no columns or lines to choose");
+    if (!settings->policies.count)
+        add_policy(settings, "all");
 }
 
 void settings_complete(struct settings *settings, const struct trace *trace)
@@ -271,8 +344,10 @@ void settings_complete(struct settings *settings, const struct trace *trace)
         else
             choose_entries(&settings->entries, trace->distinct);
     }
-    if (!settings->ttls.count)
-        choose_ttls(&settings->ttls, trace);
+    if (!settings->ttls.count) {
+        choose_ttls_within(&settings->ttls, trace->times ? trace->times[trace->length - 1] : 0);
+        add_ttl(settings, "none");
+    }
     if (!settings->policies.count)
         add_policy(settings, "all");
 }

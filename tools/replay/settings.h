@@ -16,7 +16,7 @@ struct choices {
 struct settings {
     const char *path;
     struct layout layout;
-    bool csv;
+    bool csv, html;
     bool compare; /* print the policies side by side, and not the chart of one */
     struct choices entries, bytes, ttls, policies;
 };
@@ -29,7 +29,16 @@ extern const char *const policy_names[];
 /* False if help was asked for. */
 bool settings_parse(struct settings *settings, int argc, char **argv);
 
+/* Refuses the options that a log without columns cannot answer. */
+void settings_check_for_log(const struct settings *settings);
+
 /* Fills in what the user left open, and refuses what this log cannot answer. */
 void settings_complete(struct settings *settings, const struct trace *trace);
+
+/* Refuses the options that are about a log's columns, and chooses all policies unless some are. */
+void settings_complete_for_recording(struct settings *settings);
+
+/* Adds the usual TTLs that are no longer than `span`. */
+void choose_ttls_within(struct choices *ttls, oneflight_duration span);
 
 #endif

@@ -3,13 +3,13 @@
 #include "cache.h"
 #include "quantity.h"
 #include "rows.h"
+#include "timeline.h"
 
 #include <err.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Servers log a request when it ends, with the time at which it began. */
-#define MAX_DISORDER (10 * ONEFLIGHT_MINUTE)
 #define MAX_COST 1e30
 
 struct reader {
@@ -19,18 +19,11 @@ struct reader {
     oneflight_cache *numbers; /* from a key to its number */
     size_t request_room, key_room;
     char point;
-    bool costs_have_units;
-    int64_t first_time;
-    char time_text[64]; /* of the row before */
-    size_t first_early_line;
+    bool has_cost, costs_have_units;
+    size_t empty_cost_line; /* the first that has a cost to be estimated, or 0 */
+    struct timeline timeline;
     char key[MAX_LINE];
 };
-
-static oneflight_status load_next_number(oneflight_load *load, void *context)
-{
-    size_t *distinct = context, number = (*distinct)++;
-    return oneflight_load_set(load, &number, sizeof number);
-}
 
 static void make_room(struct reader *reader)
 {
@@ -42,8 +35,6 @@ static void make_room(struct reader *reader)
         trace->requests = resize(trace->requests, room, sizeof *trace->requests);
         if (fields[COST_COLUMN])
             trace->costs = resize(trace->costs, room, sizeof *trace->costs);
-        if (fields[TIME_COLUMN])
-            trace->times = resize(trace->times, room, sizeof *trace->times);
     }
     if (trace->distinct == reader->key_room && fields[SIZE_COLUMN]) {
         reader->key_room = trace->distinct ? 2 * trace->distinct : FIRST_ROOM;
@@ -53,10 +44,8 @@ static void make_room(struct reader *reader)
 
 _Noreturn static void refuse(const struct reader *reader, size_t column, const char *expected)
 {
-    const char *text = reader->row.fields[column], *advice = "";
-    if (column != SIZE_COLUMN && strchr(text, reader->point == '.' ? ',' : '.'))
-        advice = reader->point == '.' ? "; if the comma is the decimal sign, add --decimal-comma"
-                                      : "; with --decimal-comma a number has no points";
+    const char *text = reader->row.fields[column];
+    const char *advice = column == SIZE_COLUMN ? "" : decimal_advice(text, reader->point);
     log_fail(&reader->rows->log, reader->row.line, "'%.60s' is not %s%s", text, expected, advice);
 }
 
@@ -84,11 +73,8 @@ static size_t join_key(struct reader *reader)
 static void read_key_and_size(struct reader *reader)
 {
     struct trace *trace = &reader->trace;
-    size_t key_size = join_key(reader), known = trace->distinct, number, size;
-    oneflight_result result;
-    check(oneflight_get(reader->numbers, reader->key, key_size, &result));
-    memcpy(&number, result.data, sizeof number);
-    oneflight_release(&result);
+    size_t key_size = join_key(reader), known = trace->distinct, size;
+    size_t number = number_of(reader->numbers, reader->key, key_size);
     if (number >= UINT32_MAX)
         log_fail(&reader->rows->log, reader->row.line, "too many distinct keys");
     trace->requests[trace->length] = (uint32_t)number;
@@ -102,67 +88,94 @@ static void read_key_and_size(struct reader *reader)
         trace->sizes[number] = key_size + size;
 }
 
-static void read_cost(struct reader *reader)
+/* Databases and spreadsheets have their own words for an empty field. */
+static bool is_empty(const char *text)
+{
+    static const char *const words[] = {"", "-", "NULL", "\\N", "NA", "N/A", "#N/A"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    return false;
+}
+
+/* A cost that is to be estimated is NAN until the end of the log. */
+static float read_cost(struct reader *reader)
 {
     double cost;
-    bool has_unit;
+    bool has_unit, given = !is_empty(reader->row.fields[COST_COLUMN]);
+    const char *stand_in = reader->rows->layout->empty_cost;
+    if (!given && stand_in && parse_duration(stand_in, '.', &cost, &has_unit))
+        return (float)fmin(cost, MAX_COST);
+    if (!given) {
+        if (!reader->empty_cost_line)
+            reader->empty_cost_line = reader->row.line;
+        return NAN;
+    }
     if (!parse_duration(reader->row.fields[COST_COLUMN], reader->point, &cost, &has_unit) ||
         cost > MAX_COST)
         refuse(reader, COST_COLUMN, "a cost, such as 0.25 or 12ms");
-    if (!reader->trace.length)
+    if (!reader->has_cost)
         reader->costs_have_units = has_unit;
+    reader->has_cost = true;
     if (has_unit != reader->costs_have_units && cost > 0)
         refuse(reader, COST_COLUMN, "like the first cost: either all have a unit or none");
-    reader->trace.costs[reader->trace.length] = (float)cost;
+    return (float)cost;
 }
 
-static void read_time(struct reader *reader)
+/* A row without a cost gets the mean of its key's other rows, or else that of the whole log. */
+static void estimate_empty_costs(struct reader *reader)
 {
     struct trace *trace = &reader->trace;
-    const char *text = reader->row.fields[TIME_COLUMN];
-    /* Reading a date takes longer than all the rest of a row, and a busy log repeats each. */
-    if (*text && strcmp(text, reader->time_text) == 0) {
-        trace->times[trace->length] = trace->times[trace->length - 1];
-        return;
+    if (!reader->has_cost)
+        log_fail(&reader->rows->log, reader->empty_cost_line,
+                 "the cost is empty, as in all other rows. Is --cost the right column?");
+    struct sum {
+        double costs, count;
+    } all = {0}, *by_key = calloc(trace->distinct, sizeof *by_key);
+    if (!by_key)
+        err(EXIT_FAILURE, "%s", reader->rows->log.name);
+    for (size_t i = 0; i < trace->length; i++) {
+        if (isnan(trace->costs[i]))
+            continue;
+        struct sum *sum = &by_key[trace->requests[i]];
+        *sum = (struct sum){sum->costs + trace->costs[i], sum->count + 1};
+        all = (struct sum){all.costs + trace->costs[i], all.count + 1};
     }
-    snprintf(reader->time_text, sizeof reader->time_text, "%s", text);
-    int64_t time;
-    if (!parse_time(text, reader->point, &time))
-        refuse(reader, TIME_COLUMN, "a time, such as 2025-01-31T23:59:59Z or 1738367999.5");
-    if (!trace->length)
-        reader->first_time = time;
-    time -= reader->first_time;
-    int64_t latest = trace->length ? trace->times[trace->length - 1] : 0;
-    if (time < latest - MAX_DISORDER && !reader->first_early_line)
-        reader->first_early_line = reader->row.line;
-    trace->times[trace->length] = time > latest ? time : latest;
+    for (size_t i = 0; i < trace->length; i++) {
+        const struct sum *own = &by_key[trace->requests[i]], *sum = own->count > 0 ? own : &all;
+        if (isnan(trace->costs[i]))
+            trace->costs[i] = (float)(sum->costs / sum->count);
+    }
+    free(by_key);
+    log_warn(&reader->rows->log, reader->empty_cost_line,
+             "the cost is empty. Such rows get the mean cost of their key, or else of the log; "
+             "--empty-cost 0 makes them free.");
 }
 
-struct trace trace_read(const char *path, const struct layout *layout)
+struct trace trace_read(struct input input, const struct layout *layout)
 {
-    struct reader reader = {.rows = rows_open(path, layout),
-                            .point = layout->decimal_comma ? ',' : '.'};
+    static struct reader reader; /* so that its memory is still reachable after a refusal */
+    reader = (struct reader){.rows = rows_open(input, layout), .point = decimal_point(layout)};
+    reader.timeline = (struct timeline){.log = &reader.rows->log, .layout = layout};
     struct trace *trace = &reader.trace;
-    oneflight_options options = cache_options(load_next_number, &trace->distinct);
-    check(oneflight_new(&options, &reader.numbers));
+    reader.numbers = numbers_new(&trace->distinct);
     for (; rows_next(reader.rows, &reader.row); trace->length++) {
         make_room(&reader);
         read_key_and_size(&reader);
         if (trace->costs)
-            read_cost(&reader);
-        if (trace->times)
-            read_time(&reader);
+            trace->costs[trace->length] = read_cost(&reader);
+        if (reader.row.fields[TIME_COLUMN])
+            timeline_add(&reader.timeline, reader.row.fields[TIME_COLUMN], reader.row.line);
     }
     oneflight_free(reader.numbers);
 
-    const char *name = reader.rows->log.name;
     if (!trace->length)
-        errx(EXIT_FAILURE, "%s has no keys", name);
+        errx(EXIT_FAILURE, "%s has no keys", input.name);
+    if (reader.timeline.count)
+        trace->times = timeline_finish(&reader.timeline);
+    if (reader.empty_cost_line)
+        estimate_empty_costs(&reader);
     rows_advise(reader.rows, trace->length, trace->distinct);
-    if (reader.first_early_line)
-        warnx("%s, line %zu: the time goes back by over ten minutes. Such rows are "
-              "replayed at the latest time before them, so sort the log, oldest first.",
-              name, reader.first_early_line);
     rows_close(reader.rows);
     return *trace;
 }

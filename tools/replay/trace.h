@@ -3,6 +3,7 @@
 #define REPLAY_TRACE_H
 
 #include "layout.h"
+#include "log.h"
 
 #include <stdint.h>
 
@@ -17,8 +18,7 @@ struct trace {
     int64_t *times; /* by request: nanoseconds since the first, never falling */
 };
 
-/* "-" is standard input. */
-struct trace trace_read(const char *path, const struct layout *layout);
+struct trace trace_read(struct input input, const struct layout *layout);
 void trace_free(struct trace *trace);
 
 /* The max_bytes that holds every key. The trace must have sizes. */

@@ -85,7 +85,7 @@ int main(int argc, char **argv)
     if (!parse_count(argv[2], &seed))
         refuse(argv[2]);
     static struct trace trace; /* so that it is still reachable after a bad argument */
-    trace = trace_read("-", &(struct layout){0});
+    trace = trace_read(input_open("-"), &(struct layout){0});
     deal(&trace, &workload, seed);
     puts("policy,capacity,requests,misses,cost");
     for (const char *name; (name = strsep(&argv[3], ","));) {
