@@ -13,6 +13,9 @@
 /* Starts fetching a cache line that is about to be written. Taking one from another core can cost
  * as much as a whole miss otherwise does, and this lets several such waits overlap. On x86-64 the
  * builtin would fetch it for reading only; processors without the instruction ignore it. */
+#ifdef OF_COUNT_SHARING
+void of_prefetch_to_write(const void *address); /* the benchmark's gauge counts it as a write */
+#else
 OF_INLINE void of_prefetch_to_write(const void *address)
 {
 #ifdef __x86_64__
@@ -21,6 +24,7 @@ OF_INLINE void of_prefetch_to_write(const void *address)
     __builtin_prefetch(address, 1);
 #endif
 }
+#endif
 
 /* glibc keeps static TLS in reserve for libraries that are opened later, so a hit need not call
  * __tls_get_addr. */

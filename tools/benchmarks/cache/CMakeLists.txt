@@ -10,6 +10,20 @@ target_link_libraries(oneflight-bench PRIVATE oneflight::oneflight m)
 # chosen with LD_LIBRARY_PATH.
 target_link_options(oneflight-bench PRIVATE LINKER:-z,lazy,--enable-new-dtags)
 
+# The gauge of shared cache lines stands in for ThreadSanitizer, which only 64-bit targets have.
+if(NOT ONEFLIGHT_SANITIZE AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+    add_library(oneflight_gauged OBJECT EXCLUDE_FROM_ALL ${ONEFLIGHT_CORE_SOURCES})
+    target_link_libraries(oneflight_gauged PUBLIC oneflight_private)
+    target_compile_definitions(oneflight_gauged PRIVATE _GNU_SOURCE NDEBUG OF_COUNT_SHARING)
+    target_compile_options(oneflight_gauged PRIVATE -O0 -g1 -w -fsanitize=thread)
+    add_executable(oneflight-sharing EXCLUDE_FROM_ALL sharing/lines.c sharing/main.c)
+    oneflight_strict(oneflight-sharing)
+    target_compile_options(oneflight-sharing PRIVATE -O2)
+    target_link_libraries(oneflight-sharing PRIVATE oneflight_gauged m)
+    target_link_options(oneflight-sharing PRIVATE -no-pie
+        LINKER:--wrap=pthread_mutex_trylock,--wrap=getentropy,--wrap=clock_gettime,--wrap=syscall)
+endif()
+
 if(ONEFLIGHT_BENCH_PEERS)
     oneflight_need(ok "the benchmark's peers" rocksdb tbb)
     if(ok)
@@ -25,3 +39,10 @@ endif()
 add_test(NAME benchmark COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py")
 set_tests_properties(benchmark PROPERTIES LABELS once TIMEOUT 300
     ENVIRONMENT "BENCH=$<TARGET_FILE:oneflight-bench>")
+if(TARGET oneflight-sharing)
+    set_target_properties(oneflight-sharing PROPERTIES EXCLUDE_FROM_ALL OFF)
+    add_test(NAME sharing
+        COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/test_sharing.py")
+    set_tests_properties(sharing PROPERTIES LABELS once TIMEOUT 300
+        ENVIRONMENT "SHARING=$<TARGET_FILE:oneflight-sharing>")
+endif()

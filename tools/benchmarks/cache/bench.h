@@ -43,6 +43,12 @@ void measure_set_stall(size_t threads, size_t milliseconds);
 oneflight_options bench_options(size_t max_entries);
 oneflight_cache *bench_cache_new(const oneflight_options *options);
 
+/* The max_bytes that has room for about that many values of mixed sizes. */
+static inline size_t mixed_bytes_for(size_t entries)
+{
+    return entries * (ONEFLIGHT_ENTRY_OVERHEAD + sizeof(struct key) + MEAN_MIXED_SIZE);
+}
+
 /* Like get_each, but returns the number of loads, and ends the program over a wrong value. */
 static inline size_t get_checked(const struct contender *contender, void *cache,
                                  const struct key *keys, size_t count)

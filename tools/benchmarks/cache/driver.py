@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from results import CACHES, RELEASE, WORKLOADS
-from sections import COUNTED_GETS, SECTIONS, Bench, progress
+from sections import COUNTED_GETS, SCENARIOS, SECTIONS, Bench, progress
 from workers import WorkerError, Workers
 
 EPILOG = """\
@@ -59,6 +59,7 @@ def parse_flags() -> argparse.Namespace:
         "--workloads": list(WORKLOADS),
         "--caches": list(CACHES),
         "--gets": list(COUNTED_GETS),
+        "--scenarios": list(SCENARIOS),
     }
     for flag, names in lists.items():
         add(flag, type=names_from(names), default=names, metavar="LIST", help=", ".join(names))
@@ -85,7 +86,7 @@ def machine() -> str:
 def main() -> None:
     flags = parse_flags()
     if RELEASE in flags.caches and not flags.release_library_folder:
-        print("tools/bench: the release is left out, for it needs git history", file=sys.stderr)
+        print("tools/bench: the release is left out, for it is not built", file=sys.stderr)
         flags.caches.remove(RELEASE)
 
     print(f"{machine()}. Medians of {flags.runs} runs, which for speeds last {flags.millis} ms.")

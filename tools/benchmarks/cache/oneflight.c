@@ -87,11 +87,10 @@ static void *create_for_objects(size_t max_entries)
     return bench_cache_new(&options);
 }
 
-/* The cache has room for about `entries` values. */
 static void *create_for_mixed_sizes(size_t entries)
 {
     oneflight_options options = bench_options(0);
-    options.max_bytes = entries * (ONEFLIGHT_ENTRY_OVERHEAD + sizeof(struct key) + MEAN_MIXED_SIZE);
+    options.max_bytes = mixed_bytes_for(entries);
     options.loader = load_mixed;
     return bench_cache_new(&options);
 }

@@ -39,6 +39,16 @@ COUNTED_GETS = {
     "hit": ("A hit and its release", "hits", "oneflight"),
     "many": ("The same in a get_many of 8", "hits", "many-8"),
 }
+SCENARIOS = {
+    "equal": "Values of one size",
+    "mixed": "Mixed sizes",
+    "max-bytes": "Mixed sizes under max_bytes",
+    "growing": "A growing cache",
+    "async": "Async gets",
+    "tag": "One tag on every key",
+    "small": "A hot cache of 1,000 entries",
+    "large-values": "Values of 64 KiB",
+}
 OTHER_ALLOCATORS = ("tcmalloc_minimal", "jemalloc", "mimalloc")
 
 
@@ -127,6 +137,16 @@ class Bench:
             row, kind, way = COUNTED_GETS[name]
             for cache in self.chosen("oneflight", RELEASE):
                 table.add(row, cache, self.workers.count(cache, kind, way)["instructions"])
+        yield table
+
+    def sharing(self) -> Iterator[Table]:
+        table = Table("What 64 cores would share, for each 100 misses")
+        for scenario in self.flags.scenarios:
+            figures, function = self.workers.sharing(scenario)
+            row = f"{SCENARIOS[scenario]} (hottest in {function})"
+            table.add(row, "transfers of the hottest line", 100 * figures["hottest"])
+            table.add(row, "of all lines", 100 * figures["transfers"])
+            table.add(row, "membarrier calls", 100 * figures["membarriers"])
         yield table
 
     def hand_over(self) -> Iterator[Table]:
@@ -237,6 +257,7 @@ SECTIONS = {
     "speed": Bench.speed,
     "counts": Bench.counts,
     "instructions": Bench.instructions,
+    "sharing": Bench.sharing,
     "hand-over": Bench.hand_over,
     "sets": Bench.sets,
     "memory": Bench.memory,

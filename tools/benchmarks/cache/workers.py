@@ -31,6 +31,13 @@ class WorkerError(Exception):
         super().__init__(f"'{shlex.join(command)}' ended with status {status}")
 
 
+def output_of(command: list[str], environment: dict[str, str] | None = None) -> bytes:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment)
+    if done.returncode:
+        raise WorkerError(command, done.returncode)
+    return done.stdout
+
+
 @dataclass
 class Racer:
     """A process that holds a filled cache, and sleeps between its runs."""
@@ -74,13 +81,7 @@ class Workers:
         return {**os.environ, "LD_LIBRARY_PATH": self.release_library_folder}
 
     def _output(self, cache: str, words: Sequence[object], launcher: Sequence[str] = ()) -> bytes:
-        command = [*launcher, *self._command(cache, words)]
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=self._environment(cache)
-        )
-        if done.returncode:
-            raise WorkerError(command, done.returncode)
-        return done.stdout
+        return output_of([*launcher, *self._command(cache, words)], self._environment(cache))
 
     def measure(self, cache: str, *words: object, launcher: Sequence[str] = ()) -> list[Figures]:
         """Runs one command of oneflight-bench in a fresh process of the kind that `cache` needs."""
@@ -98,6 +99,14 @@ class Workers:
         [totals] = re.findall(r"^totals: (.*)", profile.read_text(), re.MULTILINE)
         instructions, locked, *_ = (*map(int, totals.split()), 0)
         return {"instructions": instructions / figures["gets"], "locked": locked / figures["gets"]}
+
+    def sharing(self, scenario: str) -> tuple[Figures, str]:
+        """The counts of oneflight-sharing, and the code that last took the hottest line."""
+        program = str(Path(self.program).with_name("oneflight-sharing"))
+        figures: Figures = json.loads(output_of([program, scenario]))
+        address = hex(int(figures["code"]))
+        function = output_of(["addr2line", "--functions", "-e", program, address]).split()[0]
+        return figures, function.decode()
 
     def _stream_file(self, workload: str) -> Path:
         path = self.scratch / workload
