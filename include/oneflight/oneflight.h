@@ -681,7 +681,8 @@ ONEFLIGHT_API oneflight_status oneflight_clear(oneflight_cache *cache);
 typedef bool oneflight_key_filter(const char *key, size_t key_size, void *context);
 
 /* Invalidates every key with a value, a remembered outcome or a load for which `matches` is true.
- * Short of memory, it invalidates others as well. */
+ * During a restore the filter also gets the keys in the file, and so may get a key twice. The call
+ * takes 160 KiB and keeps no value alive. Without that memory it clears the cache. */
 ONEFLIGHT_API oneflight_status oneflight_invalidate_matching(oneflight_cache *cache,
                                                              oneflight_key_filter *matches,
                                                              void *context);
@@ -785,7 +786,8 @@ typedef bool oneflight_entry_visitor(const oneflight_entry_info *entry, void *co
 
 /* Visits the unexpired values, in no particular order, as neither hits nor uses. A key that has a
  * value for the whole call is visited once, and any other at most once, so the call ends even if
- * new keys keep coming. On ENOMEM some were left out. */
+ * new keys keep coming. The call takes 120 KiB, and keeps values that are removed meanwhile alive
+ * only up to 1 MiB plus the largest, counted as for max_bytes. On ENOMEM some were left out. */
 ONEFLIGHT_API oneflight_status oneflight_for_each(oneflight_cache *cache,
                                                   oneflight_entry_visitor *visit, void *context);
 
@@ -809,24 +811,26 @@ ONEFLIGHT_API oneflight_status oneflight_list_loads(oneflight_cache *cache,
 
 /* ---- Snapshots ----
  *
- * docs/snapshot.md has an example and the format. `count` gets the number of values, and may be
- * NULL. Neither call is a cancellation point.
+ * docs/snapshot.md has an example and the format. `count` receives the number of values, without
+ * the missing rows, and may be NULL. Neither call is a cancellation point.
  */
 
-/* Writes the unexpired byte values, with their tags, lifetimes, limits and costs, while the cache
- * stays in use. Objects and remembered outcomes are left out. The file gets mode 0600 and takes the
- * place of an earlier one in one durable step, so a crash or a full disk leaves one of them whole.
- * Saves to one path take turns. A closed cache gives ECLOSED. */
+/* Writes the byte values that can still be served, fresh or stale, and the remembered missing rows,
+ * while the cache stays in use. Objects and remembered failures are left out. The file gets mode
+ * 0600 and replaces an earlier one in one durable step, so a crash or a full disk leaves one of
+ * them whole. Saves to one path take turns. A closed cache gives ECLOSED. */
 ONEFLIGHT_API oneflight_status oneflight_save(oneflight_cache *cache, const char *path,
                                               size_t *count);
 
 /*
- * Stores the values of a snapshot, each for what the wall clock has left of its TTL, but at most
- * for `max_ttl` (positive, or FOREVER), less ttl_jitter. The file knows nothing of invalidations
- * since its save began, so `max_ttl` is how long you can bear an outdated value.
+ * Stores the entries of a snapshot as if the wall clock's time since the save had passed in a
+ * running cache. Each expires, goes idle, leaves its stale windows and is due for a refresh when it
+ * would have. The file knows nothing of invalidations since its save began, so a life that has more
+ * than `max_ttl` (positive, or FOREVER) left is cut to that, less ttl_jitter.
  *
- * A key that has a value or a load keeps that, and a write during the call wins. Nothing is
- * evicted: if not all fit, those that the saving cache valued most come first.
+ * A key that has an entry or a load keeps it. A write during the call wins, and keeps out only the
+ * keys that it concerns. Nothing is evicted: if not all fit, those that the saving cache valued
+ * most come first.
  *
  * NOT_FOUND if there is no such file. After EFORMAT nothing has been stored, and after another
  * error `count` values have. EINVAL under ONEFLIGHT_NO_RESTORE, as on the cache of a Redis tier.

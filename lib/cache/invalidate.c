@@ -1,4 +1,4 @@
-/* Invalidating, hard and soft: by key, by tag and of everything. */
+/* Invalidating or expiring one key, the carriers of a tag, or everything. */
 #include "cache/invalidate.h"
 
 #include "flight/flight.h"
@@ -8,7 +8,7 @@ struct invalidation {
     oneflight_cache *cache;
     bool soft;
     int64_t now;
-    bool inherited_only; /* it stops once another thread has done the same */
+    bool inherited_only; /* it stops once another thread has emptied an inherited cache */
 };
 
 static struct invalidation invalidation_of(oneflight_cache *cache, bool soft)
@@ -90,7 +90,7 @@ void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
     of_written_add_tag(&store->written, &store->allocator, store->seed, tag);
     of_tag_write_begin(&store->tags, tag, &cursor);
     for (unsigned slot; of_tag_write_peek(&store->tags, &cursor, &slot);) {
-        /* The shard's lock comes first in the order, so look again once we have it. */
+        /* The shard's lock comes first in the order, so the carrier is looked up again under it. */
         struct of_change change = {0};
         struct of_shard *shard = of_lock_slot(store, slot);
         struct of_tagset *set = of_tag_write_next(&store->tags, &cursor, slot);
@@ -101,6 +101,7 @@ void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
     }
     of_tag_write_end(&store->tags, &cursor);
     of_epoch_advance(&store->epochs);
+    of_memory_trim(&store->allocator);
 }
 
 /* ---- Everything ---- */
@@ -144,4 +145,5 @@ void of_clear_inherited(oneflight_cache *cache)
 void of_invalidate_all(oneflight_cache *cache, bool soft)
 {
     invalidate_all(invalidation_of(cache, soft));
+    of_memory_trim(&cache->store.allocator);
 }

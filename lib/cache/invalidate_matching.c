@@ -112,4 +112,5 @@ void of_invalidate_matching(oneflight_cache *cache, oneflight_key_filter *matche
     /* To invalidate too much is safe, and a clear needs no memory. */
     if (!complete)
         of_invalidate_all(cache, soft);
+    of_memory_trim(&cache->store.allocator);
 }
