@@ -1,22 +1,8 @@
-/* Defaults, bad arguments, and structs from older and newer headers. */
+/* The options and requests have their documented defaults, and every call refuses a bad argument.
+ */
 #include "support/rig.h"
 
 #include <math.h>
-
-#define CHECK_EINVAL(status) CHECK_EQ(status, ONEFLIGHT_EINVAL)
-
-static void check_refused(const oneflight_options *bad, const char *field)
-{
-    oneflight_cache *made = (oneflight_cache *)&made;
-    const char *reason = oneflight_options_check(bad);
-    if (!reason || !strstr(reason, field))
-        fail_at(HERE, "a bad %s is explained as: %s", field, reason ? reason : "valid");
-    CHECK_EINVAL(oneflight_new(bad, &made));
-    CHECK(!made);
-}
-
-#define CHECK_REFUSED(field, value)                                                                \
-    (bad = options, bad.field = (value), check_refused(&bad, #field))
 
 TEST(arguments, the_defaults_are_the_documented_ones)
 {
@@ -40,26 +26,25 @@ TEST(arguments, the_defaults_are_the_documented_ones)
 TEST(arguments, a_bad_option_is_refused_by_name)
 {
     const double shares[] = {-0.001, 1.001, (double)NAN, (double)INFINITY};
-    oneflight_options bad;
-    CHECK_REFUSED(default_ttl, ONEFLIGHT_NO_CACHE);
-    CHECK_REFUSED(load_timeout, 0);
-    CHECK_REFUSED(load_timeout, -1);
-    CHECK_REFUSED(cleanup_interval, 0);
-    CHECK_REFUSED(cleanup_interval, -1);
-    CHECK_REFUSED(max_loader_threads, 0);
-    CHECK_REFUSED(stale_while_revalidate, -1);
-    CHECK_REFUSED(stale_if_error, -1);
-    CHECK_REFUSED(not_found_ttl, -1);
-    CHECK_REFUSED(error_ttl, ONEFLIGHT_NO_CACHE);
+    CHECK_OPTION_REFUSED(default_ttl, ONEFLIGHT_NO_CACHE);
+    CHECK_OPTION_REFUSED(load_timeout, 0);
+    CHECK_OPTION_REFUSED(load_timeout, -1);
+    CHECK_OPTION_REFUSED(cleanup_interval, 0);
+    CHECK_OPTION_REFUSED(cleanup_interval, -1);
+    CHECK_OPTION_REFUSED(max_loader_threads, 0);
+    CHECK_OPTION_REFUSED(stale_while_revalidate, -1);
+    CHECK_OPTION_REFUSED(stale_if_error, -1);
+    CHECK_OPTION_REFUSED(not_found_ttl, -1);
+    CHECK_OPTION_REFUSED(error_ttl, ONEFLIGHT_NO_CACHE);
     for (size_t i = 0; i < COUNT(shares); i++) {
-        CHECK_REFUSED(refresh_ahead, shares[i]);
-        CHECK_REFUSED(ttl_jitter, shares[i]);
+        CHECK_OPTION_REFUSED(refresh_ahead, shares[i]);
+        CHECK_OPTION_REFUSED(ttl_jitter, shares[i]);
     }
     const oneflight_allocator halves[] = {{.allocate = options.allocator->allocate},
                                           {.deallocate = options.allocator->deallocate}};
-    CHECK_REFUSED(allocator, &halves[0]);
-    CHECK_REFUSED(allocator, &halves[1]);
-    CHECK_REFUSED(struct_size, 0);
+    CHECK_OPTION_REFUSED(allocator, &halves[0]);
+    CHECK_OPTION_REFUSED(allocator, &halves[1]);
+    CHECK_OPTION_REFUSED(struct_size, 0);
     CHECK_EINVAL(oneflight_new(&options, NULL));
 }
 
@@ -231,7 +216,7 @@ TEST(arguments, a_missing_pointer_is_refused_or_ignored)
     oneflight_free(NULL);
 }
 
-/* A block of exactly `size` bytes, so that the address sanitizer sees an access past it. */
+/* The copy has exactly `size` bytes, so that AddressSanitizer sees any access past its end. */
 static void *resized_copy(const void *whole, size_t whole_size, size_t size)
 {
     void *copy = calloc(1, size);
@@ -286,7 +271,7 @@ TEST(arguments, newer_structs_are_accepted_while_their_unknown_bytes_are_zero)
     ((char *)new_options)[sizeof options + MORE - 1] = 1;
     ((char *)new_request)[sizeof whole] = 1;
     ((char *)new_stats)[sizeof zeros] = 1;
-    check_refused(new_options, "struct_size");
+    check_options_refused(HERE, new_options, "struct_size");
     check_request_refused(cache, new_request); /* even though it would hit */
     CHECK_EINVAL(oneflight_set_with(cache, new_request, "v", 1));
     CHECK_EINVAL(oneflight_get_stats(cache, new_stats));

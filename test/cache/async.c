@@ -1,4 +1,4 @@
-/* oneflight_get_async: an outcome at once, or exactly one callback. */
+/* oneflight_get_async either returns an outcome at once, or calls back exactly once. */
 #include "support/rig.h"
 
 TEST(async, a_hit_is_returned_at_once)
@@ -89,19 +89,21 @@ TEST(async, a_callback_finds_the_value_stored_and_may_use_the_cache)
     CHECK_VALUE(outcome(&next), LED, "v2");
 }
 
-/* As in a server, whose callback frees the connection that holds both request and result. */
+/* In a server, the callback often frees the connection that holds both request and result. */
 struct connection {
     oneflight_request request;
     oneflight_result result;
     char key[16];
+    atomic_bool *get_has_returned;
 };
 
-static atomic_int answered;
+static atomic_int answered, overtaken;
 
 static void answer_and_free(oneflight_result *result, void *connection)
 {
     CHECK_OK(result->status);
     oneflight_release(result);
+    overtaken += !*((struct connection *)connection)->get_has_returned;
     free(connection);
     answered++;
 }
@@ -110,19 +112,26 @@ enum { CONNECTIONS = 500, SERVERS = 3 };
 
 static void serve(size_t thread)
 {
-    (void)thread;
+    static atomic_bool has_returned[SERVERS][CONNECTIONS];
     for (size_t i = 0; i < CONNECTIONS; i++) {
+        if (i % 50 == 0)
+            meet();
         struct connection *connection = malloc(sizeof *connection);
         CHECK(connection);
         (void)snprintf(connection->key, sizeof connection->key, "%zu", i);
         connection->request = REQUEST(connection->key);
-        if (oneflight_get_async(cache, &connection->request, &connection->result, answer_and_free,
-                                connection) != ONEFLIGHT_PENDING)
+        connection->get_has_returned = &has_returned[thread][i];
+        has_returned[thread][i] = false;
+        oneflight_status status = oneflight_get_async(
+            cache, &connection->request, &connection->result, answer_and_free, connection);
+        has_returned[thread][i] = true;
+        if (status != ONEFLIGHT_PENDING)
             answer_and_free(&connection->result, connection);
     }
 }
 
-TEST(async, a_callback_that_overtakes_its_get_may_free_the_request_and_the_result)
+/* Returns whether a callback has overtaken its get. */
+static bool serve_all_connections(void)
 {
     options.max_loader_threads = 2;
     for (int nonblocking = 0; nonblocking < 2; nonblocking++) {
@@ -135,6 +144,12 @@ TEST(async, a_callback_that_overtakes_its_get_may_free_the_request_and_the_resul
         CHECK_EQ(answered, SERVERS * CONNECTIONS);
         CHECK_EQ(origin.calls, CONNECTIONS);
     }
+    return overtaken > 0;
+}
+
+TEST(async, a_callback_that_overtakes_its_get_may_free_the_request_and_the_result)
+{
+    REPEAT_UNTIL_RACED(1, serve_all_connections());
 }
 
 TEST(async, whatever_follows_the_first_outcome_brings_no_second_callback)

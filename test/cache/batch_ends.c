@@ -1,9 +1,10 @@
-/* ONEFLIGHT_BATCH_DONE_ON_RETURN: what a batch loader has left out when it returns is missing. */
+/* With ONEFLIGHT_BATCH_DONE_ON_RETURN, the keys that a batch loader leaves out are missing. */
 #include "support/rig.h"
 
 static atomic_int batches;
 
-/* As `WHERE id IN (...)`: keys in lower case have a row, and it says nothing about the others. */
+/* Like `WHERE id IN (...)`, this answers the keys that have a row, which are those in lower case.
+ */
 static void load_rows_that_exist(oneflight_load *const *loads, size_t count, void *context)
 {
     batches++;

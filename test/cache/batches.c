@@ -1,4 +1,4 @@
-/* oneflight_get_many and batch_loader. Keys are single letters here. */
+/* oneflight_get_many gives its misses to batch_loader together. Each key here is one letter. */
 #include "support/rig.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -257,6 +257,8 @@ TEST(batches, a_large_batch_is_still_one_call)
 static void get_in_opposite_orders(size_t thread)
 {
     for (int round = 0; round < 100; round++) {
+        if (round % 5 == 0)
+            meet();
         struct batch batch = batch_of(thread % 2 ? "abcd" : "dcba");
         get_batch(&batch);
         for (size_t i = 0; i < batch.count; i++) {

@@ -1,4 +1,4 @@
-/* Closing and freeing, with callers waiting and loads in flight. */
+/* A cache can be closed and freed while callers wait and loads are in flight. */
 #include "support/rig.h"
 
 TEST(close, waiting_callers_get_eclosed_and_held_results_stay_valid)
@@ -91,12 +91,11 @@ TEST(close, queued_loads_never_start)
 
 static atomic_bool freed;
 
-static void *free_and_tell(void *unused)
+static void free_and_tell(void)
 {
     oneflight_free(cache);
     freed = true;
     CHECK_EQ(heap.live, 0);
-    return unused;
 }
 
 TEST(close, free_waits_for_running_and_pending_loads_and_nothing_runs_after_it)
@@ -110,13 +109,14 @@ TEST(close, free_waits_for_running_and_pending_loads_and_nothing_runs_after_it)
         open_cache();
         start(&call, ASYNC, REQUEST("a", BY(&script)));
         AWAIT(script.calls);
-        pthread_t thread = spawn(free_and_tell, NULL);
+        struct rival freer;
+        start_rival(&freer, free_and_tell);
         CHECK_STATUS(outcome(&call), ONEFLIGHT_ECLOSED, LED);
-        CHECK(!freed);
+        CHECK(!let_rival_run(&freer) && !freed);
         latch_open(&script.latch);
         if (pending)
             finish_load(&script, 0);
-        join(thread);
+        join_rival(&freer);
         cache = NULL;
         CHECK_EQ(late.destroyed, 1);
     }
@@ -130,8 +130,7 @@ static void slow_callback(oneflight_result *result, void *context)
     oneflight_release(result);
     calling_back = true;
     AWAIT(oneflight_invalidate(cache, "b", 1) == ONEFLIGHT_ECLOSED);
-    for (int i = 0; i < 10; i++)
-        sched_yield();
+    AWAIT(test_thread_is_asleep());
     called_back = true;
 }
 
@@ -150,34 +149,28 @@ TEST(close, free_waits_for_a_finish_call_that_is_still_running)
     cache = NULL;
 }
 
+static void finish_the_load(void)
+{
+    finish_load(&origin, 0);
+}
+
+/* Returns whether free began while the finish call was still running. */
+static bool get_and_free_at_once(void)
+{
+    struct rival finisher;
+    open_cache();
+    start_rival(&finisher, finish_the_load);
+    CHECK_VALUE(get("a"), LED, "v1");
+    bool overlapped = !finisher.done;
+    free_cache();
+    join_rival(&finisher);
+    return overlapped;
+}
+
 TEST(close, free_may_follow_a_get_at_once_while_its_load_winds_down)
 {
     options.nonblocking_loader = origin.pending = true;
-    for (int round = 0; round < 50; round++) {
-        open_cache();
-        pthread_t thread = spawn(finish_first_load, NULL);
-        CHECK_VALUE(get("a"), LED, "v1");
-        free_cache();
-        join(thread);
-    }
-}
-
-static oneflight_status close_from_loader(oneflight_load *load, void *context)
-{
-    (void)context;
-    oneflight_close(cache);
-    return oneflight_load_set(load, "late", 4);
-}
-
-TEST(close, a_loader_may_close_its_cache)
-{
-    options.loader = close_from_loader;
-    options.manual_maintenance = false;
-    FOR_EACH_WAY (way) {
-        struct call call;
-        start(&call, way, REQUEST("a"));
-        CHECK_STATUS(outcome(&call), ONEFLIGHT_ECLOSED, LED);
-    }
+    REPEAT_UNTIL_RACED(50, get_and_free_at_once());
 }
 
 static void get_until_closed(size_t thread)

@@ -1,4 +1,4 @@
-/* Writes that happen only if the key is absent, or still has the value that the caller saw. */
+/* A conditional write happens only if the key is absent, or still has the value that was seen. */
 #include "support/rig.h"
 
 #define IF_ABSENT .flags = ONEFLIGHT_IF_ABSENT

@@ -1,4 +1,4 @@
-/* Keys made of parts. Other processes and stored data rely on the encoding. */
+/* Keys made of parts keep their encoding, because other processes and stored data rely on it. */
 #include "support/rig.h"
 
 TEST(key_join, the_encoding_is_frozen)

@@ -1,4 +1,4 @@
-/* The stats in Prometheus text format. */
+/* oneflight_format_metrics writes the stats in the text format of Prometheus. */
 #include "support/rig.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include <stdalign.h>
 
-/* Well past the few that a thread can hold without counting references. */
+/* This is far more results than a thread can hold without counting references. */
 enum { MANY = 100 };
 
 TEST(results, copied_bytes_are_aligned_and_followed_by_a_nul)
@@ -150,6 +150,8 @@ static atomic_size_t handed_count;
 static void get_release_or_replace(size_t role)
 {
     for (size_t i = 0; i < HANDOVERS; i++) {
+        if (i % 100 == 0)
+            meet();
         if (role == 0) {
             handed[i] = get("a");
             handed_count++;
@@ -190,7 +192,7 @@ TEST(results, may_be_got_and_released_by_a_thread_exit_handler)
 {
     open_cache();
     CHECK_VALUE(get("a"), LED, "v1");
-    /* Made after the library's own key, so that its handler runs after the library's. */
+    /* This key is newer than the library's own, so its handler runs after the library's. */
     CHECK_EQ(pthread_key_create(&exit_key, get_at_thread_exit), 0);
     run_threads(8, hold_until_exit);
     CHECK_EQ(stats().hits, 16);
@@ -217,4 +219,116 @@ TEST(results, of_two_caches_do_not_disturb_each_other)
     oneflight_maintain(cache);
     CHECK_EQ(stats().hits, 1);
     CHECK_VALUE(held, HIT, "first");
+}
+
+/* ---- Clones ---- */
+
+/* Clones without memory, and releases the original and whatever the cache had. */
+static oneflight_result outlast(oneflight_result original)
+{
+    oneflight_result clone;
+    memset(&clone, 0xa5, sizeof clone);
+    heap.refuse = true;
+    oneflight_result_clone(&original, &clone);
+    heap.refuse = false;
+    CHECK(clone.data == original.data && clone.size == original.size);
+    CHECK(clone.expires_at == original.expires_at && clone.error_code == original.error_code);
+    oneflight_release(&original);
+    CHECK_OK(oneflight_clear(cache));
+    oneflight_maintain(cache);
+    return clone;
+}
+
+TEST(clone, holds_every_kind_of_outcome_on_its_own)
+{
+    options.error_ttl = options.stale_if_error = HOUR;
+    open_cache();
+    CHECK_VALUE(outlast(get("a")), LED, "v1");
+    CHECK_VALUE(outlast(get_with(REQUEST("a", .ttl = ONEFLIGHT_NO_CACHE))), LED, "v2");
+    set("a", "set", 0);
+    CHECK_VALUE(outlast(get("a")), HIT, "set");
+    CHECK_STATUS(outlast(peek("a")), ONEFLIGHT_NOT_FOUND, NONE);
+
+    origin.status = ONEFLIGHT_ELOAD;
+    for (int variant = 0; variant < 4; variant++) {
+        bool covered = variant & 1, remembered = variant & 2;
+        if (covered)
+            set("a", "old", 1);
+        jump(1);
+        if (remembered) {
+            oneflight_result first = get("a");
+            oneflight_release(&first);
+        }
+        oneflight_result clone = outlast(get("a"));
+        CHECK_TEXT(clone.error_message, "origin down");
+        if (covered)
+            CHECK_VALUE(clone, STALE, "old");
+        else
+            CHECK_STATUS(clone, ONEFLIGHT_ELOAD, remembered ? HIT : LED);
+    }
+}
+
+static void *release_there(void *result)
+{
+    oneflight_release(result);
+    return NULL;
+}
+
+TEST(clone, an_object_lives_until_the_last_of_many_is_released_on_any_thread)
+{
+    struct object object = {0};
+    oneflight_result results[20];
+    open_cache();
+    set_object("a", &object, 0);
+    results[0] = get("a");
+    invalidate("a");
+    oneflight_maintain(cache);
+    for (size_t i = 1; i < COUNT(results); i++)
+        oneflight_result_clone(&results[i / 2], &results[i]);
+    for (size_t i = 0; i < COUNT(results); i++) {
+        oneflight_maintain(cache);
+        CHECK(!object.destroyed && results[i].data == &object);
+        join(spawn(release_there, &results[i]));
+    }
+    await_destruction(&object);
+    CHECK_EQ(stats().hits, 1);
+}
+
+static oneflight_result shared;
+
+static void clone_and_release(size_t thread)
+{
+    (void)thread;
+    for (int i = 0; i < 2000; i++) {
+        oneflight_result clone;
+        oneflight_result_clone(&shared, &clone);
+        if (i % 100 == 0) {
+            meet();
+            set("a", "another", 0);
+        }
+        CHECK_VALUE(clone, HIT, "v");
+    }
+}
+
+TEST(clone, threads_may_clone_one_result_at_once)
+{
+    open_cache();
+    set("a", "v", 0);
+    shared = get("a");
+    run_threads(3, clone_and_release);
+    CHECK_VALUE(shared, HIT, "v");
+}
+
+TEST(clone, of_a_released_result_holds_nothing_and_misuse_is_harmless)
+{
+    oneflight_result clone;
+    open_cache();
+    oneflight_result result = get("a");
+    oneflight_result_clone(&result, NULL);
+    oneflight_release(&result);
+    oneflight_result_clone(&result, &clone);
+    CHECK(!clone.data);
+    oneflight_release(&clone);
+    oneflight_result_clone(NULL, &clone);
+    oneflight_release(&clone);
 }

@@ -1,4 +1,4 @@
-/* Structs of every size that a program may have been built with, and the calls that set them up. */
+/* The library accepts its structs in every size that a program may have been built with. */
 #include "support/rig.h"
 
 #include <sys/mman.h>
@@ -12,10 +12,12 @@ static const struct release {
 } releases[] = {
     {END_OF(oneflight_options, exception_guard), END_OF(oneflight_request, exception_guard),
      END_OF(oneflight_stats, rejected)},
+    {END_OF(oneflight_options, flags), END_OF(oneflight_request, reserved),
+     END_OF(oneflight_stats, not_present)},
     {sizeof(oneflight_options), sizeof(oneflight_request), sizeof(oneflight_stats)},
 };
 
-/* Room for `size` bytes, followed by a page that must not be touched. */
+/* Returns room for `size` bytes, which is followed by a page that must not be touched. */
 static void *before_a_guard_page(size_t size)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -24,7 +26,7 @@ static void *before_a_guard_page(size_t size)
     return pages + page - size;
 }
 
-/* An array of `count` copies of the struct, as a program would have it that knows `size` bytes. */
+/* Returns `count` copies of the struct, laid out as in a program where it has `size` bytes. */
 static void *as_released(const void *whole, size_t size, size_t count)
 {
     char *copies = before_a_guard_page(count * size);

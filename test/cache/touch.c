@@ -144,6 +144,8 @@ TEST(touch, keeps_the_tags_and_the_object_and_beats_no_load)
 static void touch_or_read(size_t thread)
 {
     for (int i = 0; i < 2000; i++) {
+        if (i % 100 == 0)
+            meet();
         if (thread == 0)
             CHECK_OK(touch("a", i % 2 ? HOUR : MINUTE));
         int64_t life = expiry_of(get("a")) - now();

@@ -1,4 +1,4 @@
-/* Going through the keys: oneflight_for_each and oneflight_invalidate_matching. */
+/* oneflight_for_each and oneflight_invalidate_matching go through all the keys of a cache. */
 #include "support/rig.h"
 
 enum { KEYS = 3000 };
@@ -152,18 +152,20 @@ TEST(for_each, ends_although_each_visit_adds_keys)
     check_each_visited_once(KEYS);
 }
 
-static atomic_bool finished;
-
 static void visit_or_churn(size_t thread)
 {
-    for (int round = 0; thread == 0 && round < 5; round++)
-        check_each_visited_once(KEYS / 3);
-    while (thread > 0 && !finished) {
-        set_range(KEYS / 3, 2 * KEYS, 0);
-        for (size_t i = KEYS / 3; i < KEYS / 3 + 2 * KEYS; i++)
-            invalidate(numbered(i));
+    for (int round = 0; round < 6; round++) {
+        meet();
+        if (thread == 0) {
+            for (int again = 0; again < 3; again++)
+                check_each_visited_once(KEYS / 3);
+        } else if (round % 2 == 0) {
+            set_range(KEYS / 3, 2 * KEYS, 0);
+        } else {
+            for (size_t i = KEYS / 3; i < KEYS / 3 + 2 * KEYS; i++)
+                invalidate(numbered(i));
+        }
     }
-    finished = true;
 }
 
 TEST(for_each, misses_and_repeats_no_key_while_another_thread_grows_and_shrinks_the_cache)

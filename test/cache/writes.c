@@ -1,4 +1,4 @@
-/* Set, invalidate and clear, and how each of them beats a load in flight. */
+/* Set, invalidate and clear take effect at once, and each of them beats a load in flight. */
 #include "support/rig.h"
 
 static void by_invalidate(void)
@@ -245,6 +245,8 @@ static atomic_int acknowledged;
 static void write_or_read(size_t thread)
 {
     for (int i = 1; i <= 600; i++) {
+        if (i % 10 == 1)
+            meet();
         if (thread == 0) {
             row = i;
             (i % 3 == 0 ? by_clear : i % 3 == 1 ? by_invalidate : by_tag)();

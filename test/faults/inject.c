@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* Relaxed throughout, so that this gives ThreadSanitizer no ordering that the library lacks. */
+/* Requests use relaxed atomics, which give ThreadSanitizer no ordering that the library lacks. */
 static _Atomic unsigned targets;
 static _Atomic long countdown;
 static _Atomic bool for_good, struck;

@@ -15,7 +15,7 @@ enum resource {
 void inject(unsigned resources, long number, bool lasting);
 void stop_injecting(void);
 
-/* Whether a request has been failed since inject. */
+/* Tells whether a request has been failed since the call of inject. */
 bool has_struck(void);
 
 #endif

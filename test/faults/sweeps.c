@@ -1,4 +1,4 @@
-/* Scripts that between them use every feature, each swept with every fault. */
+/* These scripts together use every feature, and each runs once for each fault that can strike. */
 #include "trial.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-/* Tags that only a load's result reveals. */
+/* A loader may add tags that only its result reveals, and writes to them still beat its load. */
 #include "support/rig.h"
 
 static struct held_load held;

@@ -1,4 +1,4 @@
-/* Hit, join, lead: one load for each key at a time, and its outcome for all its callers. */
+/* Each key has one load at a time, and all the callers of that load get its outcome. */
 #include "support/rig.h"
 
 #include <oneflight/testing.h>
@@ -130,25 +130,18 @@ TEST(coalescing, peek_neither_loads_nor_waits)
     CHECK_CACHED("a", "v1");
 }
 
-/* The lock-free lookup reads the clock to judge an entry, which is where this stops a thread. */
-static int64_t (*fake_now)(void *context);
-static _Thread_local bool stop_at_clock;
-static atomic_bool stopped;
-static struct latch go_on;
+static struct latch stopped, go_on;
 
-static int64_t stopping_clock(void *context)
+static void stop(void)
 {
-    if (stop_at_clock) {
-        stop_at_clock = false;
-        stopped = true;
-        latch_wait(&go_on);
-    }
-    return fake_now(context);
+    latch_open(&stopped);
+    latch_wait(&go_on);
 }
 
+/* The lock-free lookup reads the clock to judge an entry, which is where this thread stops. */
 static void *get_with_a_stop(void *result)
 {
-    stop_at_clock = true;
+    interrupt_at(CLOCK_READING, 0, stop);
     *(oneflight_result *)result = get("a");
     return NULL;
 }
@@ -157,8 +150,6 @@ TEST(coalescing, a_miss_that_a_finished_load_overtakes_starts_no_second_load)
 {
     struct call a;
     oneflight_result b;
-    fake_now = options.clock;
-    options.clock = stopping_clock;
     options.stale_if_error = SECOND; /* keeps the expired entry in the table during the load */
     origin.held = true;
     open_cache();
@@ -166,7 +157,7 @@ TEST(coalescing, a_miss_that_a_finished_load_overtakes_starts_no_second_load)
     jump(1);
     start(&a, PLAIN, REQUEST("a"));
     pthread_t thread = spawn(get_with_a_stop, &b);
-    AWAIT(stopped);
+    latch_wait(&stopped);
     latch_open(&origin.latch);
     CHECK_VALUE(outcome(&a), LED, "v1");
     latch_open(&go_on);
@@ -180,8 +171,11 @@ enum { RACED_KEYS = 2000 };
 static void get_every_key(size_t thread)
 {
     (void)thread;
-    for (size_t i = 0; i < RACED_KEYS; i++)
+    for (size_t i = 0; i < RACED_KEYS; i++) {
+        if (i % 20 == 0)
+            meet();
         expiry_of(get(numbered(i)));
+    }
 }
 
 TEST(coalescing, threads_that_race_through_the_same_keys_load_each_once)
@@ -209,16 +203,11 @@ static void stampede(size_t thread)
 
 TEST(coalescing, a_thousand_threads_that_miss_one_key_cause_one_query)
 {
-    oneflight_fake_db *db = oneflight_fake_db_new(0);
-    CHECK(db);
-    CHECK_OK(oneflight_fake_db_put(db, "hot", 3, "row", 3));
-    query_latch = oneflight_fake_db_hold(db, NULL, 0, SIZE_MAX);
+    open_cache_on_db(oneflight_use_fake_db, 0);
+    put_row("hot", "row");
+    query_latch = oneflight_fake_db_hold(fake_db, NULL, 0, SIZE_MAX);
     CHECK(query_latch);
-    oneflight_use_fake_db(&options, db);
-    open_cache();
     run_threads(HERD + 1, stampede);
-    CHECK_EQ(oneflight_fake_db_queries(db), 1);
+    CHECK_EQ(oneflight_fake_db_queries(fake_db), 1);
     CHECK_EQ(stats().joins, HERD - 1);
-    free_cache();
-    oneflight_fake_db_free(db);
 }

@@ -1,9 +1,9 @@
-/* EDEADLK for each wait that would close a cycle of loads, and for no other. */
+/* A wait that would close a cycle of loads fails with EDEADLK, and no other wait does. */
 #include "support/rig.h"
 
 static atomic_int arrived, deadlocks;
 
-/* What a loader gets, once `company` loaders are running. */
+/* This says which key a loader gets. It waits with that until `company` loaders are running. */
 struct need {
     const char *key;
     int company;
@@ -222,6 +222,8 @@ static oneflight_status get_lower_keys(oneflight_load *load, void *context)
 {
     char digit = *oneflight_load_key(load, NULL);
     (void)context;
+    if (digit < '2') /* The first loads of the lowest keys last until other threads wait too. */
+        AWAIT(stats().joins >= 2);
     for (char lower[2] = {(char)(digit - 2), 0}; lower[0] >= '0' && lower[0] < digit; lower[0]++) {
         sched_yield();
         expiry_of(get(lower));
@@ -233,7 +235,8 @@ static void get_upper_keys(size_t thread)
 {
     for (size_t i = 0; i < 50; i++) {
         const char key[] = {(char)('3' + (i + thread) % 4), 0};
-        expiry_of(get_with(REQUEST(key, .timeout = i % 2 ? FOREVER : ONEFLIGHT_HOUR)));
+        expiry_of(get_with(REQUEST(key, .timeout = i % 2 ? HOUR : FOREVER)));
+        meet();
     }
 }
 

@@ -1,4 +1,4 @@
-/* oneflight_load_fail_object: an object that goes wherever a failure's message goes. */
+/* The object of oneflight_load_fail_object goes wherever the failure's message goes. */
 #include "support/rig.h"
 
 static struct held_load held;

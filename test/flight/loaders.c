@@ -1,4 +1,4 @@
-/* What a loader may do with its handle, and what its callers then see. */
+/* These tests cover what a loader may do with its handle, and what its callers then see. */
 #include "support/rig.h"
 
 static oneflight_status return_status(oneflight_load *load, void *status)
@@ -38,7 +38,7 @@ TEST(loaders, a_value_is_copied_and_a_second_replaces_it)
     CHECK_OK(oneflight_load_set(load, "first", 5));
     CHECK_OK(oneflight_load_set_object(load, &object, 0, destroy_object));
     CHECK_OK(oneflight_load_set(load, buffer, 6));
-    /* From the very bytes that it replaces. */
+    /* The new value may be copied from the very bytes that it replaces. */
     CHECK_OK(oneflight_load_set(load, oneflight_load_value(load, NULL), 3));
     CHECK_EQ(oneflight_load_set(load, NULL, 1), ONEFLIGHT_EINVAL);
     memset(buffer, 'x', sizeof buffer);

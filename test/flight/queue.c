@@ -1,4 +1,4 @@
-/* oneflight_queue, and a cache that lives on an event loop with no thread of its own. */
+/* With a oneflight_queue, a cache can live on an event loop and have no thread of its own. */
 #include "support/rig.h"
 
 #include <fcntl.h>
@@ -187,7 +187,7 @@ TEST(queue, may_be_freed_while_the_load_of_a_leader_that_left_is_still_queued)
     CHECK_VALUE(outcome(&joiner), JOINED, "v2");
 }
 
-/* On a thread of its own, because a loader's get would not have to queue. */
+/* This runs on a thread of its own, because a loader's get would not have to queue. */
 static void *lead_b_and_make_room(void *call)
 {
     start(call, ASYNC, REQUEST("b", .queue = queue));

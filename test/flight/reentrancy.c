@@ -1,4 +1,4 @@
-/* Gets from code that the library has called while it still has other loads in hand. */
+/* Code that the library calls may make gets, even while the library has other loads in hand. */
 #include "support/rig.h"
 
 static struct script follow_up = {.pending = true};

@@ -232,7 +232,7 @@ static void check_real_timeouts(enum way way)
         start(&call, way, impatient("a", of_load ? FOREVER : wait));
         CHECK_STATUS(outcome(&call), of_load ? ONEFLIGHT_ELOADTIMEOUT : ONEFLIGHT_ETIMEDOUT, LED);
         CHECK(now() - began >= wait);
-        /* A load that was overdue before it could start never does. */
+        /* A load that is overdue before it can start is never started. */
         if (origin.calls)
             finish_load(&origin, 0);
     }

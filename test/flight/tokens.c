@@ -139,50 +139,70 @@ TEST(tokens, may_be_freed_in_a_callback_whatever_ended_the_wait)
     }
 }
 
-static void *trigger(void *token)
+static oneflight_cancel *raced_token;
+static struct rival rival;
+
+static void trigger_the_raced_token(void)
 {
-    oneflight_cancel_trigger(token);
-    return NULL;
+    oneflight_cancel_trigger(raced_token);
 }
 
-static void *trigger_once_led(void *token)
+static void let_a_trigger_run(void)
+{
+    start_rival(&rival, trigger_the_raced_token);
+    let_rival_run(&rival);
+}
+
+static void trigger_once_led(void)
 {
     AWAIT(stats().leads == 1);
-    return trigger(token);
+    trigger_the_raced_token();
+}
+
+/* Returns whether free began before its trigger had returned. */
+static bool free_the_token_as_soon_as_the_get_ends(void)
+{
+    raced_token = new_token();
+    open_cache();
+    start_rival(&rival, trigger_once_led);
+    CHECK_STATUS(get_with(REQUEST("a", .cancel = raced_token)), ONEFLIGHT_ECANCELED, LED);
+    bool overlapped = !rival.done;
+    oneflight_cancel_free(raced_token);
+    finish_load(&origin, 0);
+    join_rival(&rival);
+    return overlapped;
 }
 
 TEST(tokens, may_be_freed_while_their_trigger_is_still_returning)
 {
     options.nonblocking_loader = origin.pending = true;
-    for (int round = 0; round < 30; round++) {
-        oneflight_cancel *token = new_token();
-        open_cache();
-        pthread_t thread = spawn(trigger_once_led, token);
-        CHECK_STATUS(get_with(REQUEST("a", .cancel = token)), ONEFLIGHT_ECANCELED, LED);
-        oneflight_cancel_free(token);
-        finish_load(&origin, 0);
-        join(thread);
-    }
+    REPEAT_UNTIL_RACED(30, free_the_token_as_soon_as_the_get_ends());
 }
 
+/* The trigger comes at each moment of the finish in turn, and in the last round after it. */
 TEST(tokens, a_trigger_that_races_the_load_leaves_one_outcome)
 {
     options.nonblocking_loader = origin.pending = true;
     FOR_EACH_WAY (way) {
-        uint64_t cancelled = 0;
-        for (int round = 0; round < 20; round++) {
-            oneflight_cancel *token = new_token();
+        int cancelled = 0, round = 0;
+        for (bool overlapped = true; overlapped; round++) {
             struct call call;
-            start(&call, way, REQUEST(numbered((size_t)round), .cancel = token));
-            pthread_t thread = spawn(trigger, token);
+            raced_token = new_token();
+            start(&call, way, REQUEST(numbered((size_t)round), .cancel = raced_token));
+            AWAIT(origin.calls > round);
+            interrupt_at(ANY_MOMENT, round, let_a_trigger_run);
             finish_load(&origin, round);
-            join(thread);
+            overlapped = end_interruption();
+            if (!overlapped)
+                let_a_trigger_run();
+            join_rival(&rival);
             oneflight_result result = outcome(&call);
             cancelled += result.status != ONEFLIGHT_OK;
             CHECK_STATUS(result, result.status ? ONEFLIGHT_ECANCELED : ONEFLIGHT_OK, LED);
-            oneflight_cancel_free(token);
+            oneflight_cancel_free(raced_token);
         }
         CHECK_EQ(stats().caller_cancels, cancelled);
+        CHECK_RANGE(cancelled, 1, round - 1); /* Each side has won at least once. */
     }
 }
 
@@ -200,4 +220,34 @@ TEST(tokens, may_be_freed_after_the_trigger_while_the_callback_is_still_queued)
     CHECK_STATUS(outcome(&call), ONEFLIGHT_ECANCELED, LED);
     finish_load(&origin, 0);
     oneflight_queue_free(queue);
+}
+
+static void free_the_fixtures_cache(oneflight_result *result, void *context)
+{
+    (void)context;
+    CHECK_STATUS(*result, ONEFLIGHT_ECANCELED, LED);
+    finish_load(&origin, 1);
+    oneflight_free(cache);
+    cache = NULL;
+}
+
+TEST(tokens, a_callback_may_free_another_cache_whose_get_has_the_same_token)
+{
+    oneflight_cancel *token = oneflight_cancel_new();
+    const oneflight_request request = REQUEST("a", .cancel = token);
+    oneflight_cache *first;
+    oneflight_result result;
+    struct call second;
+    options.nonblocking_loader = origin.pending = true;
+    open_cache();
+    CHECK_OK(oneflight_new(&options, &first));
+    CHECK_EQ(oneflight_get_async(first, &request, &result, free_the_fixtures_cache, NULL),
+             ONEFLIGHT_PENDING);
+    start(&second, ASYNC, request);
+    oneflight_cancel_trigger(token);
+    CHECK(!cache && second.done);
+    oneflight_release(&second.result);
+    finish_load(&origin, 0);
+    oneflight_free(first);
+    oneflight_cancel_free(token);
 }

@@ -4,31 +4,32 @@
 
 #include <sys/resource.h>
 
-/* A thread also sleeps for a contended lock, so a few are allowed. A herd has one for each event.
+/* A thread also sleeps for a contended lock, so a few are allowed. A thundering herd would cost
+ * each bystander one sleep for each event.
  */
 enum { BYSTANDERS = 8, EVENTS = 200, FEW = EVENTS / 10 };
 
 static atomic_long bystanders_sleeps;
 
-static long sleeps_of(int who)
+static long sleeps_of_others(void)
 {
     struct rusage usage;
-    CHECK_EQ(getrusage(who, &usage), 0);
-    return usage.ru_nvcsw;
+    CHECK_EQ(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_nvcsw - sleeps();
 }
 
 static void *stand_by(void *way)
 {
-    long before = sleeps_of(RUSAGE_THREAD);
+    long before = sleeps();
     source_of(get_by(*(enum way *)way, REQUEST("hot")));
-    bystanders_sleeps += sleeps_of(RUSAGE_THREAD) - before;
+    bystanders_sleeps += sleeps() - before;
     return NULL;
 }
 
-/* Lets whoever was woken run, so that the wakes of two events do not merge. */
+/* Waits until whoever was woken sleeps again, so that the wakes of two events do not merge. */
 static void give_way(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    AWAIT(others_are_asleep());
 }
 
 static void check_bystanders_sleep_through(void (*event)(size_t number), int wakes_for_each)
@@ -41,6 +42,7 @@ static void check_bystanders_sleep_through(void (*event)(size_t number), int wak
     for (size_t i = 0; i < BYSTANDERS; i++)
         threads[i] = spawn(stand_by, &ways[i % COUNT(ways)]);
     AWAIT(stats().joins == BYSTANDERS - 1);
+    give_way();
     for (size_t i = 0; i < EVENTS; i++) {
         event(i);
         give_way();
@@ -144,10 +146,10 @@ TEST(wakes, a_load_wakes_one_idle_loader_thread_and_not_all)
         source_of(outcome(&calls[i]));
     settle();
 
-    long before = sleeps_of(RUSAGE_SELF);
+    long before = sleeps_of_others();
     for (size_t i = 0; i < EVENTS; i++) {
         source_of(get_by(TIMED, REQUEST(numbered(THREADS + i))));
         give_way();
     }
-    CHECK_RANGE(sleeps_of(RUSAGE_SELF) - before, 1, EVENTS * THREADS / 4);
+    CHECK_RANGE(sleeps_of_others() - before, 1, EVENTS * THREADS / 4);
 }

@@ -1,4 +1,4 @@
-/* max_loads, max_queued_loads and max_waiters. */
+/* max_loads, max_queued_loads and max_waiters bound what a flood of misses can cost. */
 #include "support/rig.h"
 
 TEST(floods, loads_beyond_max_loads_start_in_order_as_others_finish)
@@ -172,12 +172,14 @@ TEST(floods, a_long_queue_of_instant_loads_drains_on_a_small_stack)
     CHECK_EQ(answered, QUEUED + 1);
 }
 
+enum { COLD_THREADS = 16 };
 static atomic_int running_loads;
 
 static oneflight_status count_running(oneflight_load *load, void *context)
 {
     (void)context;
     CHECK_RANGE(++running_loads, 1, options.max_loads);
+    AWAIT(stats().leads >= COLD_THREADS); /* The first loads last until every thread wants one. */
     sched_yield();
     running_loads--;
     return oneflight_load_set(load, "v", 1);
@@ -195,6 +197,6 @@ TEST(floods, a_cold_start_on_many_threads_never_exceeds_max_loads)
     options.max_loads = 3;
     options.loader = count_running;
     open_cache();
-    run_threads(16, miss_many_keys);
-    CHECK_EQ(stats().entries, 16 * 50);
+    run_threads(COLD_THREADS, miss_many_keys);
+    CHECK_EQ(stats().entries, COLD_THREADS * 50);
 }

@@ -1,4 +1,4 @@
-/* stale_if_error, error_ttl and not_found_ttl: an origin that is down or has no row. */
+/* stale_if_error, error_ttl and not_found_ttl shield an origin that is down or has no row. */
 #include "support/rig.h"
 
 static void check_failure(oneflight_result result, oneflight_status status, oneflight_source source)
@@ -199,43 +199,36 @@ TEST(outage, each_option_remembers_its_own_kind_of_outcome_only)
     CHECK_EQ(stats().entries, 0);
 }
 
-/* A clock that can hold one reader back, with the time that it has just read. */
-static struct {
-    _Atomic int64_t time;
-    atomic_bool hold_next, holding;
-    struct latch latch;
-} lagging;
+static struct call late;
+static struct rival rival;
 
-static int64_t read_lagging(void *context)
+static void get_a_second_later(void)
 {
-    (void)context;
-    int64_t time = lagging.time;
-    if (atomic_exchange(&lagging.hold_next, false)) {
-        lagging.holding = true;
-        latch_wait(&lagging.latch);
-    }
-    return time;
+    jump(SECOND);
+    start(&late, ASYNC, REQUEST("a"));
 }
 
+static void let_a_get_join(void)
+{
+    start_rival(&rival, get_a_second_later);
+    let_rival_run(&rival);
+}
+
+/* The value expires, and the get joins, after the failing load has read the clock. */
 TEST(outage, a_get_that_joins_while_a_refresh_is_failing_is_judged_by_its_own_time)
 {
-    options.clock = read_lagging;
     options.refresh_ahead = 0.5;
     options.nonblocking_loader = true;
     origin = (struct script){.pending = true, .status = ONEFLIGHT_ELOAD};
     open_cache();
     set("a", "old", 10 * SECOND);
-    lagging.time = 9 * SECOND;
+    jump(9 * SECOND);
     CHECK_VALUE(get("a"), HIT, "old");
 
-    lagging.hold_next = true;
-    pthread_t finisher = spawn(finish_first_load, NULL);
-    AWAIT(lagging.holding);
-    lagging.time = 10 * SECOND;
-    struct call late;
-    start(&late, ASYNC, REQUEST("a"));
-    latch_open(&lagging.latch);
-    join(finisher);
+    interrupt_at(CLOCK_READING, 0, let_a_get_join);
+    finish_load(&origin, 0);
+    check_interrupted();
+    join_rival(&rival);
     check_failure(outcome(&late), ONEFLIGHT_ELOAD, JOINED);
 }
 

@@ -1,4 +1,4 @@
-/* refresh_ahead and stale_while_revalidate: nobody waits at expiry. */
+/* With refresh_ahead or stale_while_revalidate, no caller waits when a value expires. */
 #include "support/rig.h"
 
 /* "a" is "old" for 100 s. Loads stay pending, so that the test decides when they end. */
@@ -269,4 +269,64 @@ TEST(refresh, racing_hits_start_one_for_each_value)
         settle();
         CHECK_EQ(origin.calls, round);
     }
+}
+
+/* ---- Tags ---- */
+
+static void open_for_tags(bool once_stale)
+{
+    options.nonblocking_loader = true;
+    options.default_ttl = 10 * SECOND;
+    options.refresh_ahead = once_stale ? 0 : 0.5;
+    options.stale_while_revalidate = once_stale ? HOUR : 0;
+    open_cache();
+    set_with(REQUEST("a", TAGS("of the value", "of both")), "old");
+    jump(once_stale ? 11 * SECOND : 9 * SECOND);
+}
+
+#define TAGGED_GET REQUEST("a", TAGS("of both", "of the get"))
+static const char *const all_tags[] = {"of the value", "of both", "of the get"};
+
+TEST(refresh, carries_the_tags_of_the_value_and_of_the_get)
+{
+    for (int once_stale = 0; once_stale < 2; once_stale++) {
+        for (enum way way = PLAIN; way < WAYS; way++) {
+            for (size_t i = 0; i < COUNT(all_tags); i++) {
+                struct call call;
+                open_for_tags(once_stale);
+                start(&call, way, TAGGED_GET);
+                source_of(outcome(&call));
+                CHECK_CACHED("a", "v1");
+                CHECK_OK(oneflight_invalidate_tag(cache, all_tags[i]));
+                CHECK_EQ(stats().entries, 0);
+            }
+        }
+    }
+}
+
+TEST(refresh, is_beaten_by_any_of_those_tags)
+{
+    origin.pending = true;
+    for (size_t i = 0; i < COUNT(all_tags); i++) {
+        open_for_tags(false);
+        source_of(get_with(TAGGED_GET));
+        CHECK_OK(oneflight_invalidate_tag(cache, all_tags[i]));
+        CHECK(oneflight_load_beaten(origin.loads[0]));
+        finish_load(&origin, 0);
+        CHECK(!is_cached("a") || i == 2); /* the old value never had the get's tag */
+        CHECK_EQ(stats().bytes > 0, is_cached("a"));
+    }
+}
+
+TEST(refresh, counts_each_tag_once_however_often_it_comes)
+{
+    size_t bytes = strlen("a") + strlen("v") + ONEFLIGHT_ENTRY_OVERHEAD;
+    for (size_t i = 0; i < COUNT(all_tags); i++)
+        bytes += strlen(all_tags[i]) + ONEFLIGHT_TAG_OVERHEAD;
+    origin.value = "v";
+    open_for_tags(false);
+    source_of(get_with(TAGGED_GET));
+    get_repeatedly(TAGGED_GET, 20, 9 * SECOND);
+    CHECK_EQ(stats().refreshes, 21);
+    CHECK_EQ(stats().bytes, bytes);
 }

@@ -1,4 +1,4 @@
-/* stale_if_slow: a get that has waited long enough takes the old value. */
+/* With stale_if_slow, a get that has waited long enough takes the old value. */
 #include "support/rig.h"
 
 #define SLOW (5 * SECOND)

@@ -1,4 +1,4 @@
-/* What is past all its windows leaves before anything live, and leaves soon. */
+/* An entry that is past all its stale windows leaves soon, and before any live one is evicted. */
 #include "support/rig.h"
 
 enum kind { VALUE, VALUE_WITH_WINDOWS, MISSING_ROW, FAILURE, KINDS };

@@ -1,4 +1,4 @@
-/* How long a value lives, and how it is swept out. */
+/* A value lives exactly as long as its TTL says, and maintenance then sweeps it out. */
 #include "support/rig.h"
 
 #include <time.h>

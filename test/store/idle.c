@@ -1,4 +1,4 @@
-/* idle_ttl: a value also ends when nobody has used it for that long. */
+/* With idle_ttl, a value also expires when nobody has used it for that long. */
 #include "support/rig.h"
 
 #define IDLE (160 * SECOND)
@@ -257,4 +257,32 @@ TEST(idle, idle_values_make_room_before_a_live_one_is_evicted)
 TEST(idle, a_negative_time_is_refused)
 {
     CHECK_OPTION_REFUSED(idle_ttl, -1);
+}
+
+static struct rival rival;
+
+static void peek_too_late(void)
+{
+    CHECK_ABSENT("a");
+}
+
+static void idle_and_peek(void)
+{
+    jump(100 * SECOND);
+    start_rival(&rival, peek_too_late);
+    let_rival_run(&rival);
+}
+
+TEST(idle, a_peek_may_find_a_value_idle_that_is_still_being_stored)
+{
+    options.idle_ttl = 16 * SECOND;
+    open_cache();
+    set_with(REQUEST("a", TAGS("t")), "old");
+    jump(20 * SECOND);
+    interrupt_at(DEALLOCATION, 0, idle_and_peek);
+    set("a", "new", 0);
+    check_interrupted();
+    join_rival(&rival);
+    advance(HOUR);
+    CHECK_EQ(stats().entries, 0);
 }

@@ -109,6 +109,8 @@ TEST(keys, a_write_beats_the_load_of_its_own_key_or_tag_only)
 static void churn_and_check(size_t thread)
 {
     for (size_t i = 0; i < 2000; i++) {
+        if (i % 100 == 0)
+            meet();
         const char *key = numbered((i * (2 * thread + 1)) % 64);
         oneflight_result result = get(key);
         CHECK_TEXT(result.data, key);

@@ -192,8 +192,11 @@ enum { WRITERS = 6, KEYS_EACH = 500 };
 
 static void fill(size_t thread)
 {
-    for (size_t i = 0; i < KEYS_EACH; i++)
+    for (size_t i = 0; i < KEYS_EACH; i++) {
+        if (i % 50 == 0)
+            meet();
         set_weight(thread * KEYS_EACH + i, 0);
+    }
 }
 
 TEST(limits, are_exact_once_racing_writers_have_returned)

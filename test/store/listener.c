@@ -161,6 +161,8 @@ static void destroy_and_use_the_cache(void *object)
 static void store_and_remove(size_t thread)
 {
     for (size_t i = thread; i < VALUES; i += THREADS) {
+        if (i / THREADS % 25 == 0)
+            meet();
         const char *key = numbered(i % 23);
         CHECK_OK(oneflight_set_object(cache, key, strlen(key), &objects[i], 0,
                                       destroy_and_use_the_cache, i % 5 ? 0 : 1));
@@ -236,8 +238,7 @@ static void tell_slowly(const void *key, size_t key_size, const void *data, size
     (void)key, (void)key_size, (void)data, (void)size, (void)why, (void)context;
     telling = true;
     latch_wait(&origin.latch);
-    for (int i = 0; i < 10; i++)
-        sched_yield();
+    AWAIT(test_thread_is_asleep());
     has_told = true;
 }
 

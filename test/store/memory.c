@@ -1,9 +1,6 @@
 /* Memory follows the contents of the cache, and running out of it is only a status. */
 #include "support/rig.h"
 
-#define KIB ((size_t)1024)
-#define MIB (1024 * KIB)
-
 static const char filler[64 * KIB];
 
 /* The documented bound: the stored bytes, a fixed part, and the removed values that await their
@@ -66,20 +63,22 @@ TEST(memory, endless_insertion_and_deletion_accumulate_nothing)
     CHECK_RANGE(heap.live, 0, stats().bytes + 200 * KIB);
 }
 
-static atomic_bool resizing;
-
 static void resize_tables_or_read(size_t thread)
 {
-    while (thread > 0 && resizing)
-        for (size_t i = 0; i < 200; i++)
-            CHECK_CACHED(numbered(i), numbered(i));
-    for (size_t i = 0; thread == 0 && i < 10000; i++) {
-        if (i < 5000)
-            set(numbered(1000 + i), "", 0);
-        else
-            invalidate(numbered(1000 + i - 5000));
+    enum { BATCH = 100, BATCHES = 50 };
+    for (size_t round = 0; round < 2 * BATCHES; round++) {
+        size_t first = 1000 + round % BATCHES * BATCH;
+        meet();
+        if (thread > 0) {
+            for (size_t i = 0; i < 200; i++)
+                CHECK_CACHED(numbered(i), numbered(i));
+        } else if (round < BATCHES) {
+            set_range(first, BATCH, 0);
+        } else {
+            for (size_t i = first; i < first + BATCH; i++)
+                invalidate(numbered(i));
+        }
     }
-    resizing = false;
 }
 
 TEST(memory, readers_find_their_keys_while_tables_grow_and_shrink)
@@ -87,7 +86,6 @@ TEST(memory, readers_find_their_keys_while_tables_grow_and_shrink)
     open_cache();
     for (size_t i = 0; i < 200; i++)
         set(numbered(i), numbered(i), 0);
-    resizing = true;
     run_threads(2, resize_tables_or_read);
 }
 
@@ -215,4 +213,69 @@ TEST(memory, what_an_idle_thread_had_pinned_is_freed_by_other_threads_stores)
     for (int i = 0; i < 5000; i++)
         set("other", "v", 0);
     CHECK_EQ(object.destroyed, 1);
+}
+
+/* ---- The documented bounds on what a cache takes beyond the bytes that it counts ---- */
+
+enum { ENTRIES = 30000, FIXED = 200 * 1024, UNCOUNTED_EACH = 48 };
+
+/* Tables grow in steps, so the bound is checked all the way up. */
+static void check_bound_with_tags(size_t tags_each, size_t entries_per_tag, int tag_length)
+{
+    open_cache();
+    for (size_t i = 0; i < ENTRIES / tags_each; i++) {
+        char names[4][64];
+        const char *tags[COUNT(names)];
+        for (size_t j = 0; j < tags_each; j++) {
+            (void)snprintf(names[j], sizeof names[j], "%0*zu", tag_length,
+                           i / entries_per_tag * tags_each + j);
+            tags[j] = names[j];
+        }
+        set_with(REQUEST(numbered(i), .tags = tags, .tag_count = tags_each), "0123456789abcdef");
+        if (i % 200 == 0) {
+            oneflight_maintain(cache);
+            CHECK_RANGE(heap.footprint, 0, stats().bytes + FIXED + i * UNCOUNTED_EACH);
+        }
+    }
+    CHECK_OK(oneflight_clear(cache));
+    oneflight_maintain(cache);
+    CHECK_RANGE(heap.footprint, 0, FIXED);
+}
+
+TEST(footprint, with_a_tag_of_its_own_for_each_entry)
+{
+    check_bound_with_tags(1, 1, 1);
+    check_bound_with_tags(1, 1, 41);
+}
+
+TEST(footprint, with_several_tags_of_its_own)
+{
+    check_bound_with_tags(4, 1, 9);
+}
+
+TEST(footprint, with_shared_tags)
+{
+    check_bound_with_tags(2, 100, 9);
+}
+
+TEST(footprint, with_tags_and_limits_and_every_window)
+{
+    options.refresh_ahead = 0.1;
+    options.stale_while_revalidate = options.stale_if_error = options.error_ttl = SECOND;
+    options.max_entries = ENTRIES / 2;
+    check_bound_with_tags(1, 1, 9);
+}
+
+TEST(footprint, tags_that_have_come_and_gone_leave_nothing)
+{
+    options.max_entries = 10;
+    open_cache();
+    for (size_t i = 0; i < ENTRIES; i++) {
+        const char *name = numbered(i);
+        source_of(get_with(REQUEST(name, TAGS(name))));
+        if (i % 2)
+            CHECK_OK(oneflight_invalidate_tag(cache, name));
+    }
+    oneflight_maintain(cache);
+    CHECK_RANGE(heap.footprint, 0, FIXED);
 }

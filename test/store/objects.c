@@ -1,4 +1,4 @@
-/* Values that are not copied: each is destroyed exactly once, and never while it is held. */
+/* An object is not copied. It is destroyed exactly once, and never while a result holds it. */
 #include "support/rig.h"
 
 static struct object object, second;
@@ -103,4 +103,26 @@ TEST(objects, need_no_destructor)
     oneflight_release(&result);
     free_cache();
     CHECK_EQ(object.destroyed, 0);
+}
+
+static int inner_results_read;
+
+static void read_and_release(void *result)
+{
+    CHECK_VALUE(*(oneflight_result *)result, HIT, "inner");
+    inner_results_read++;
+}
+
+TEST(objects, are_destroyed_by_free_before_the_values_that_they_hold_results_of)
+{
+    oneflight_result inner[6];
+    open_cache();
+    for (size_t i = 0; i < COUNT(inner); i++) {
+        set(numbered(i), "inner", 0);
+        inner[i] = peek(numbered(i));
+        const char *key = numbered(100 + i);
+        CHECK_OK(oneflight_set_object(cache, key, strlen(key), &inner[i], 1, read_and_release, 0));
+    }
+    free_cache();
+    CHECK_EQ(inner_results_read, COUNT(inner));
 }

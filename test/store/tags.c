@@ -1,4 +1,4 @@
-/* oneflight_invalidate_tag. writes.c has what it shares with the other writes. */
+/* oneflight_invalidate_tag removes what carries a tag. cache/writes.c tests it as a write. */
 #include "support/rig.h"
 
 TEST(tags, remove_exactly_the_entries_that_carry_them)

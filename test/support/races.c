@@ -1,7 +1,6 @@
 /* Interruptions and rivals. */
 #include "races.h"
 
-#include "check.h"
 #include "threads.h"
 
 #include <unistd.h>
@@ -36,19 +35,26 @@ bool end_interruption(void)
 void reach_moment(enum moment moment)
 {
     void (*run)(void) = interruption.run;
-    if (run && moment == interruption.moment && interruption.to_skip-- == 0) {
+    if (run && (interruption.moment == moment || interruption.moment == ANY_MOMENT) &&
+        interruption.to_skip-- == 0) {
         interruption.run = NULL;
         run();
     }
 }
 
+static void note_done(void *rival)
+{
+    ((struct rival *)rival)->done = true;
+}
+
 static void *run_rival(void *argument)
 {
     struct rival *rival = argument;
+    pthread_cleanup_push(note_done, rival);
     rival->id = gettid();
     rival->run();
     check_interrupted();
-    rival->done = true;
+    pthread_cleanup_pop(true);
     return NULL;
 }
 
@@ -66,7 +72,7 @@ bool let_rival_run(struct rival *rival)
     return rival->done;
 }
 
-void join_rival(struct rival *rival)
+bool join_rival(struct rival *rival)
 {
-    join(rival->thread);
+    return join(rival->thread) != PTHREAD_CANCELED;
 }

@@ -8,6 +8,8 @@
 #ifndef TEST_SUPPORT_RACES_H
 #define TEST_SUPPORT_RACES_H
 
+#include "check.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -17,6 +19,7 @@ enum moment {
     CLOCK_READING, /* The clock has been read, and the library is about to get that reading. */
     ALLOCATION,    /* The allocator is about to grant or refuse a request. */
     DEALLOCATION,  /* A block has been freed. */
+    ANY_MOMENT,
 };
 
 /* Lets `skipped` such moments of this thread pass, and calls `run` in the next one. The test fails
@@ -33,6 +36,17 @@ bool end_interruption(void);
 /* The rig's clock and allocator call this. */
 void reach_moment(enum moment moment);
 
+/* This serves a race that has no such moment, and so is up to the scheduler. It evaluates `attempt`
+ * that many times, and then goes on until one attempt has returned true to say that it has raced.
+ */
+#define REPEAT_UNTIL_RACED(times, attempt)                                                         \
+    do {                                                                                           \
+        bool raced = false;                                                                        \
+        for (int attempts = 0; attempts < (times); attempts++)                                     \
+            raced |= (attempt);                                                                    \
+        AWAIT(raced || (attempt));                                                                 \
+    } while (0)
+
 struct rival {
     pthread_t thread;
     void (*run)(void);
@@ -43,10 +57,11 @@ struct rival {
 /* Calls `run` on a new thread, and returns at once. */
 void start_rival(struct rival *rival, void (*run)(void));
 
-/* Waits until the rival has gone as far as it can. Returns true if it is done, and false if it is
+/* Waits until the rival has gone as far as it can. Returns true if it has ended, and false if it is
  * blocked, for example on a lock that the caller holds. */
 bool let_rival_run(struct rival *rival);
 
-void join_rival(struct rival *rival);
+/* Waits for the rival to end, and returns false if it was cancelled. */
+bool join_rival(struct rival *rival);
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 pthread_t spawn(void *(*run)(void *), void *argument)
 {
@@ -29,30 +30,35 @@ void *join(pthread_t thread)
 struct worker {
     void (*run)(size_t index);
     size_t index;
-    pthread_barrier_t *all_exist;
     pthread_t thread;
 };
+
+static pthread_barrier_t meeting;
+
+void meet(void)
+{
+    pthread_barrier_wait(&meeting);
+}
 
 static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
-    pthread_barrier_wait(worker->all_exist);
+    meet();
     worker->run(worker->index);
     return NULL;
 }
 
 void run_threads(size_t count, void (*run)(size_t index))
 {
-    pthread_barrier_t all_exist;
     struct worker *workers = calloc(count, sizeof *workers);
-    CHECK(workers && pthread_barrier_init(&all_exist, NULL, (unsigned)count) == 0);
+    CHECK(workers && pthread_barrier_init(&meeting, NULL, (unsigned)count) == 0);
     for (size_t i = 0; i < count; i++) {
-        workers[i] = (struct worker){.run = run, .index = i, .all_exist = &all_exist};
+        workers[i] = (struct worker){.run = run, .index = i};
         workers[i].thread = spawn(run_worker, &workers[i]);
     }
     for (size_t i = 0; i < count; i++)
         join(workers[i].thread);
-    pthread_barrier_destroy(&all_exist);
+    pthread_barrier_destroy(&meeting);
     free(workers);
 }
 
@@ -76,6 +82,24 @@ bool is_asleep(pid_t thread)
         return false; /* The thread has exited. */
     bool asleep = fscanf(file, "%*s (%*[^)]) %c", &state) == 1 && state == 'S';
     (void)fclose(file);
+    return asleep;
+}
+
+bool test_thread_is_asleep(void)
+{
+    return is_asleep(getpid());
+}
+
+bool others_are_asleep(void)
+{
+    bool asleep = true;
+    DIR *tasks = opendir("/proc/self/task");
+    CHECK(tasks);
+    for (const struct dirent *task; asleep && (task = readdir(tasks));) {
+        pid_t thread = (pid_t)strtol(task->d_name, NULL, 10); /* 0 for "." and ".." */
+        asleep = thread == 0 || thread == gettid() || is_asleep(thread);
+    }
+    closedir(tasks);
     return asleep;
 }
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Needs a loader thread, the timer thread, reclamation and free. */
+/* These calls need a loader thread, the timer thread, reclamation and free all to work. */
 static void use_everything(void)
 {
     struct script stuck = {.held = true};
@@ -89,13 +89,15 @@ TEST(fork, a_held_result_is_valid_on_both_sides_and_a_freed_cache_is_forgotten)
 
 enum { SWEPT = 2000 };
 static atomic_int removals;
+static atomic_bool forking, has_forked;
 
-static void count_removal(const void *key, size_t key_size, const void *data, size_t size,
-                          oneflight_removal why, void *context)
+/* The first call holds the sweep until fork has happened, or is waiting for the sweep. */
+static void hold_the_sweep(const void *key, size_t key_size, const void *data, size_t size,
+                           oneflight_removal why, void *context)
 {
     (void)key, (void)key_size, (void)data, (void)size, (void)why, (void)context;
-    removals++;
-    sched_yield();
+    if (removals++ == 0)
+        AWAIT(has_forked || (forking && test_thread_is_asleep()));
 }
 
 static void finish_the_sweep(void)
@@ -106,14 +108,19 @@ static void finish_the_sweep(void)
 
 TEST(fork, in_the_middle_of_a_sweep)
 {
-    options.on_remove = count_removal;
+    options.on_remove = hold_the_sweep;
     for (int round = 0; round < 5; round++) {
         open_warm_cache();
         removals = 0;
+        forking = has_forked = false;
         for (size_t i = 0; i < SWEPT; i++)
-            set(numbered(i), "v", 2 * ONEFLIGHT_MILLISECOND);
+            set_with(REQUEST(numbered(i), TAGS("swept")), "v");
+        expire_tag("swept");
         AWAIT(removals > 0);
-        check_exit(fork_to(finish_the_sweep));
+        forking = true;
+        pid_t child = fork_to(finish_the_sweep);
+        has_forked = true;
+        check_exit(child);
         finish_the_sweep();
     }
 }

@@ -1,4 +1,4 @@
-/* What a loader thread is like: its hooks, stack, name, priority, processors and signals. */
+/* A loader thread runs its hooks, and has the promised stack, name, priority and signal mask. */
 #include "support/rig.h"
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* Loader threads: their limit, the line for them, and gets that loaders make. */
+/* Loads wait in line for a limited number of loader threads, and nested gets still get through. */
 #include "support/rig.h"
 
 TEST(pool, loads_beyond_the_limit_wait_in_line)
@@ -29,7 +29,7 @@ TEST(pool, below_the_limit_no_load_waits_for_another)
     struct call calls[40];
     origin.held = true;
     open_cache();
-    /* One idle thread must not be taken for enough. */
+    /* The pool must not count on one idle thread to take several loads. */
     CHECK_VALUE(get_with(REQUEST("warm", BY(&(struct script){0}), .timeout = SECOND)), LED, "v1");
     for (size_t i = 0; i < COUNT(calls); i++)
         start(&calls[i], ASYNC, REQUEST(numbered(i)));

@@ -1,4 +1,4 @@
-/* Threads that are cancelled, exit or take signals inside the library. */
+/* A thread may be cancelled, exit or take a signal while it is inside the library. */
 #include "support/rig.h"
 
 #include <signal.h>
@@ -55,21 +55,42 @@ static void *get_and_test_cancel(void *result)
     return NULL;
 }
 
+static struct rival waiter;
+static oneflight_result waiters_result;
+
+static void wait_for_a(void)
+{
+    oneflight_get(cache, "a", 1, &waiters_result);
+}
+
+static void cancel_the_waiter(void)
+{
+    CHECK_EQ(pthread_cancel(waiter.thread), 0);
+    let_rival_run(&waiter);
+}
+
+/* The cancellation comes at each moment of the finish in turn. */
 TEST(threads, a_cancellation_that_races_the_outcome_leaks_nothing)
 {
+    int cancelled = 0;
+    bool overlapped = true;
     options.nonblocking_loader = origin.pending = true;
-    for (int round = 0; round < 30; round++) {
-        struct call leader, victim = {.request = REQUEST("a")};
+    for (int moment = 0; overlapped; moment++) {
+        struct call leader;
         open_cache();
         start(&leader, ASYNC, REQUEST("a"));
-        pthread_t thread = spawn(get_until_cancelled, &victim);
+        start_rival(&waiter, wait_for_a);
         AWAIT(stats().joins == 1);
-        CHECK_EQ(pthread_cancel(thread), 0);
+        interrupt_at(ANY_MOMENT, moment, cancel_the_waiter);
         finish_load(&origin, 0);
-        if (join(thread) != PTHREAD_CANCELED)
-            CHECK_VALUE(victim.result, JOINED, "v1");
+        overlapped = end_interruption();
+        if (join_rival(&waiter))
+            CHECK_VALUE(waiters_result, JOINED, "v1");
+        else
+            cancelled++;
         CHECK_VALUE(outcome(&leader), LED, "v1");
     }
+    CHECK(cancelled > 0);
 }
 
 TEST(threads, a_leader_is_not_cancelled_before_its_loader_has_returned)
@@ -226,8 +247,8 @@ TEST(threads, signals_do_not_end_a_wait)
     open_cache();
     for (size_t i = 0; i < COUNT(ways); i++) {
         start(&calls[i], ways[i], REQUEST("a"));
-        /* Sent until handled, for the thread sanitizer holds back a signal that comes just before a
-         * thread blocks. */
+        /* The signal is sent until it is handled, because the thread sanitizer holds back a signal
+         * that comes just before a thread blocks. */
         for (int handled = signals + 5; signals < handled;) {
             int before = signals;
             AWAIT((pthread_kill(calls[i].thread, SIGUSR1), signals > before));

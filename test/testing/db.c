@@ -1,4 +1,4 @@
-/* The test kit's database, with its stepped loader, on one thread. */
+/* The test kit's database answers, holds and fails its stepped queries as the test tells it to. */
 #include "support/rig.h"
 
 TEST(fake_db, a_query_takes_latency_steps)

@@ -1,4 +1,4 @@
-/* The test kit's database, with real threads that its latches hold. */
+/* The latches of the test kit's database hold real threads. */
 #include "support/rig.h"
 
 static void *get_a(void *result)

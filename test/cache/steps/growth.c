@@ -1,4 +1,4 @@
-/* The work of a call follows what it is asked to do, and not what else there is or once was. */
+/* The work of a call depends on what it is asked to do, and not on the size of the cache. */
 #include "support/steps.h"
 
 enum { MOST = 10000 };
@@ -160,13 +160,11 @@ TEST(growth, waiters_are_linear_however_they_end)
 
 /* ---- Threads and caches ---- */
 
-static pthread_barrier_t all_alive;
-
 static void hit_and_wait_for_the_others(size_t thread)
 {
     (void)thread;
     source_of(get("shared"));
-    pthread_barrier_wait(&all_alive);
+    meet();
 }
 
 static uint64_t cost_of_everyday_calls(void)
@@ -188,7 +186,6 @@ TEST(growth, threads_that_have_gone_cost_nothing)
     set("shared", "v", 0);
     source_of(get("shared"));
     uint64_t before = cost_of_everyday_calls();
-    pthread_barrier_init(&all_alive, NULL, THREADS);
     run_threads(THREADS, hit_and_wait_for_the_others);
     cost_of_everyday_calls(); /* these may tidy up */
     CHECK_RANGE(cost_of_everyday_calls(), 1, before + before / 4);

@@ -106,7 +106,7 @@ TEST(exact_limits, one_value_may_take_most_of_max_bytes_from_thousands_of_small_
         CHECK_EQ(stats().bytes, options.max_bytes);
         CHECK_EQ(cached_in_range(0, SMALL), SPARED);
 
-        /* Its room goes back to all of them. */
+        /* The room of the large value becomes available to all partitions again. */
         invalidate("8 bytes!");
         set_range(SMALL, SMALL - SPARED, 0);
         CHECK_EQ(stats().entries, SMALL);
@@ -136,13 +136,15 @@ enum { RACING_CAPACITY = 3000 };
 
 static void store_or_resize(size_t thread)
 {
-    if (thread > 0) {
-        set_range(thread * 10000, 4000, 0);
-        return;
+    for (size_t i = 0; i < 20; i++) {
+        meet();
+        if (thread > 0)
+            set_range(thread * 10000 + i * 200, 200, 0);
+        else
+            CHECK_OK(oneflight_resize(cache, i % 2 ? 50000 : 10, 0));
     }
-    for (size_t i = 0; i < 20; i++)
-        CHECK_OK(oneflight_resize(cache, i % 2 ? 50000 : 10, 0));
-    CHECK_OK(oneflight_resize(cache, RACING_CAPACITY, 0));
+    if (thread == 0)
+        CHECK_OK(oneflight_resize(cache, RACING_CAPACITY, 0));
 }
 
 TEST(exact_limits, no_room_is_lost_or_gained_when_stores_race_with_resizes)
@@ -170,7 +172,7 @@ static void digest_victim(const void *key, size_t key_size, const void *data, si
         victims = victims * 1000003 + ((const unsigned char *)key)[i] + why;
 }
 
-/* A digest of who was evicted, in order, under each policy and in a small and a large cache. */
+/* Digests the order of evictions under each policy, in a small cache and in a large one. */
 static uint64_t digest_of_a_run(void)
 {
     victims = 0;

@@ -1,4 +1,4 @@
-/* A reader that is stopped at any step of a hit holds up no store, and little memory. */
+/* A reader that is stopped at any step of a hit delays no store, and keeps little memory alive. */
 #include "support/steps.h"
 
 enum { VALUE_SIZE = 64 * 1024, STORES = 100, NEW_KEYS = 300 };

@@ -1,4 +1,4 @@
-/* The chained table of flights and tags. */
+/* The chained table of flights and tags grows and shrinks with its contents, without thrashing. */
 #include "sys/chain.h"
 #include "support/heap.h"
 

@@ -1,4 +1,4 @@
-/* The heap of deadlines, against a search of all its nodes. */
+/* The heap of deadlines always gives the node that a search of all its nodes would find. */
 #include "sys/heap.h"
 
 #include <criterion/criterion.h>

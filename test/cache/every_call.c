@@ -1,4 +1,4 @@
-/* All these calls in the places where any call is at risk: after fork or close, and from within. */
+/* The calls beyond get and set also work after fork, after close and from inside a callback. */
 #include "support/rig.h"
 
 static bool count_entry(const oneflight_entry_info *entry, void *count)
@@ -149,7 +149,7 @@ static bool reenter_from_filter(const char *key, size_t key_size, void *context)
     return *key == 'x';
 }
 
-TEST(together, from_a_loader_and_a_visitor_and_a_filter_and_a_listener_and_a_destructor)
+TEST(every_call, from_a_loader_and_a_visitor_and_a_filter_and_a_listener_and_a_destructor)
 {
     options.on_remove = reenter_from_listener;
     options.nonblocking_loader = true;
@@ -163,7 +163,7 @@ TEST(together, from_a_loader_and_a_visitor_and_a_filter_and_a_listener_and_a_des
 
 #define CHECK_CLOSED(status) CHECK_EQ(status, ONEFLIGHT_ECLOSED)
 
-TEST(together, after_close_each_is_refused_and_results_can_still_be_cloned)
+TEST(every_call, after_close_each_is_refused_and_results_can_still_be_cloned)
 {
     struct object object = {0};
     oneflight_result clone;
@@ -189,7 +189,7 @@ TEST(together, after_close_each_is_refused_and_results_can_still_be_cloned)
     await_destruction(&object);
 }
 
-TEST(together, close_ends_a_wait_for_a_slow_origin_or_a_second_load_and_a_loader_may_go_on)
+TEST(every_call, close_ends_a_wait_for_a_slow_origin_or_a_second_load_and_a_loader_may_go_on)
 {
     for (enum way way = PLAIN; way < WAYS; way++) {
         struct held_load held;
@@ -215,7 +215,7 @@ static bool close_from_visitor(const oneflight_entry_info *entry, void *context)
     return true;
 }
 
-TEST(together, a_visit_outlasts_a_close)
+TEST(every_call, a_visit_outlasts_a_close)
 {
     open_cache();
     set_range(0, 1000, 0);

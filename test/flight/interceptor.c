@@ -1,4 +1,4 @@
-/* The interceptor, finish hooks, and what they can read from a load. */
+/* An interceptor sees each load before its loader does, and a finish hook sees it afterwards. */
 #include "support/rig.h"
 
 /* What the interceptor has received, for the test to decide on. */
@@ -35,7 +35,7 @@ static void note_finish(oneflight_load *load, oneflight_status status, void *con
     hook->calls++;
 }
 
-TEST(wrapping, an_interceptor_may_answer_in_place_of_the_loader)
+TEST(interceptor, an_interceptor_may_answer_in_place_of_the_loader)
 {
     open_parking();
     FOR_EACH_WAY (way) {
@@ -70,7 +70,7 @@ static void proceed_at_once(oneflight_load *const *loads, size_t count, void *co
     CHECK(pthread_equal(origin.threads[before], pthread_self()));
 }
 
-TEST(wrapping, proceeding_inside_the_interceptor_runs_the_loader_there_and_the_hook_after_it)
+TEST(interceptor, proceeding_inside_the_interceptor_runs_the_loader_there_and_the_hook_after_it)
 {
     options.interceptor = proceed_at_once;
     for (int pending = 0; pending < 2; pending++) {
@@ -86,7 +86,7 @@ TEST(wrapping, proceeding_inside_the_interceptor_runs_the_loader_there_and_the_h
     }
 }
 
-TEST(wrapping, proceeding_later_does_not_block_and_reaches_the_loader_of_the_request)
+TEST(interceptor, proceeding_later_does_not_block_and_reaches_the_loader_of_the_request)
 {
     options.max_loads = 1;
     open_parking();
@@ -118,7 +118,7 @@ static void *answer_one_and_pass_the_rest_on(void *unused)
     return unused;
 }
 
-TEST(wrapping, what_is_left_of_a_batch_goes_to_the_batch_loader_together)
+TEST(interceptor, what_is_left_of_a_batch_goes_to_the_batch_loader_together)
 {
     const oneflight_request requests[] = {REQUEST("a"), REQUEST("b"), REQUEST("c")};
     oneflight_result results[3];
@@ -145,7 +145,7 @@ static oneflight_load *intercept(struct call *call, oneflight_request request)
     return parked[0];
 }
 
-TEST(wrapping, a_hook_sees_one_of_four_statuses_and_has_the_last_word)
+TEST(interceptor, a_hook_sees_one_of_four_statuses_and_has_the_last_word)
 {
     const oneflight_status returned[] = {ONEFLIGHT_OK, ONEFLIGHT_NOT_FOUND, ONEFLIGHT_ENOMEM,
                                          ONEFLIGHT_ELOAD, ONEFLIGHT_EBUSY};
@@ -170,7 +170,7 @@ TEST(wrapping, a_hook_sees_one_of_four_statuses_and_has_the_last_word)
     }
 }
 
-TEST(wrapping, a_hook_runs_with_eload_where_the_loader_can_no_longer_start)
+TEST(interceptor, a_hook_runs_with_eload_where_the_loader_can_no_longer_start)
 {
     for (int variant = 0; variant < 4; variant++) {
         bool closed = variant & 1;
@@ -194,7 +194,7 @@ TEST(wrapping, a_hook_runs_with_eload_where_the_loader_can_no_longer_start)
     }
 }
 
-TEST(wrapping, a_hook_runs_with_eload_where_its_load_dies_in_line_for_a_thread)
+TEST(interceptor, a_hook_runs_with_eload_where_its_load_dies_in_line_for_a_thread)
 {
     for (int closed = 0; closed < 2; closed++) {
         struct hook hook = {0};
@@ -222,7 +222,7 @@ TEST(wrapping, a_hook_runs_with_eload_where_its_load_dies_in_line_for_a_thread)
     }
 }
 
-TEST(wrapping, a_load_shows_its_value_ttl_tags_and_whether_it_is_beaten)
+TEST(interceptor, a_load_shows_its_value_ttl_tags_and_whether_it_is_beaten)
 {
     struct object object = {0};
     struct call call;
@@ -259,7 +259,7 @@ TEST(wrapping, a_load_shows_its_value_ttl_tags_and_whether_it_is_beaten)
     await_destruction(&object);
 }
 
-TEST(wrapping, expire_by_caps_the_life_of_any_outcome)
+TEST(interceptor, expire_by_caps_the_life_of_any_outcome)
 {
     const oneflight_duration caps[] = {-SECOND, 0, 1, 10 * SECOND, ONEFLIGHT_HOUR};
     options.not_found_ttl = options.default_ttl;
@@ -279,7 +279,7 @@ TEST(wrapping, expire_by_caps_the_life_of_any_outcome)
     }
 }
 
-TEST(wrapping, a_capped_value_is_refreshed_by_its_whole_ttl_and_the_load_says_so)
+TEST(interceptor, a_capped_value_is_refreshed_by_its_whole_ttl_and_the_load_says_so)
 {
     struct call call;
     int64_t replaces = 0;
@@ -307,7 +307,7 @@ static oneflight_status hook_and_load(oneflight_load *load, void *script)
     return run_script(load, script);
 }
 
-TEST(wrapping, a_plain_loader_may_wrap_another_with_a_hook)
+TEST(interceptor, a_plain_loader_may_wrap_another_with_a_hook)
 {
     options.loader = hook_and_load;
     open_cache();
@@ -321,7 +321,7 @@ static void overrun_and_proceed(oneflight_load *const *loads, size_t count, void
     oneflight_load_proceed(loads, count);
 }
 
-TEST(wrapping, a_load_that_became_overdue_in_the_interceptor_never_reaches_its_loader)
+TEST(interceptor, a_load_that_became_overdue_in_the_interceptor_never_reaches_its_loader)
 {
     options.interceptor = overrun_and_proceed;
     open_cache();
@@ -337,7 +337,7 @@ static oneflight_status hook_until_full(oneflight_load *load, void *script)
     return run_script(load, script);
 }
 
-TEST(wrapping, a_loaders_hooks_run_before_the_interceptors_and_do_not_displace_it)
+TEST(interceptor, a_loaders_hooks_run_before_the_interceptors_and_do_not_displace_it)
 {
     struct hook outer = {0};
     struct call call;

@@ -1,4 +1,4 @@
-/* oneflight_expire, and the same by tag and for all: readers may go on with the old value. */
+/* oneflight_expire and its kin make values stale, and readers may go on with the old value. */
 #include "support/rig.h"
 
 enum scope { BY_KEY, BY_TAG, ALL, SCOPES };
@@ -14,7 +14,7 @@ static bool open_for(enum scope scope)
     return scope < SCOPES;
 }
 
-/* Always without memory, for none is needed. */
+/* Expiring needs no memory, so the allocator refuses every request meanwhile. */
 static void expire_a(enum scope scope)
 {
     heap.refuse = true;

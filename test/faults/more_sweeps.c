@@ -1,4 +1,4 @@
-/* Scripts for the calls beyond get and set. */
+/* Each script here uses calls beyond get and set, and runs once for each fault that can strike. */
 #include "trial.h"
 
 #include <criterion/criterion.h>
