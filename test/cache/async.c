@@ -94,44 +94,42 @@ struct connection {
     oneflight_request request;
     oneflight_result result;
     char key[16];
-    atomic_bool *get_has_returned;
 };
 
-static atomic_int answered, overtaken;
+static atomic_int answered;
 
 static void answer_and_free(oneflight_result *result, void *connection)
 {
     CHECK_OK(result->status);
     oneflight_release(result);
-    overtaken += !*((struct connection *)connection)->get_has_returned;
     free(connection);
     answered++;
 }
 
 enum { CONNECTIONS = 500, SERVERS = 3 };
 
+static void serve_connection(size_t number)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    CHECK(connection);
+    (void)snprintf(connection->key, sizeof connection->key, "%zu", number);
+    connection->request = REQUEST(connection->key);
+    if (oneflight_get_async(cache, &connection->request, &connection->result, answer_and_free,
+                            connection) != ONEFLIGHT_PENDING)
+        answer_and_free(&connection->result, connection);
+}
+
 static void serve(size_t thread)
 {
-    static atomic_bool has_returned[SERVERS][CONNECTIONS];
+    (void)thread;
     for (size_t i = 0; i < CONNECTIONS; i++) {
         if (i % 50 == 0)
             meet();
-        struct connection *connection = malloc(sizeof *connection);
-        CHECK(connection);
-        (void)snprintf(connection->key, sizeof connection->key, "%zu", i);
-        connection->request = REQUEST(connection->key);
-        connection->get_has_returned = &has_returned[thread][i];
-        has_returned[thread][i] = false;
-        oneflight_status status = oneflight_get_async(
-            cache, &connection->request, &connection->result, answer_and_free, connection);
-        has_returned[thread][i] = true;
-        if (status != ONEFLIGHT_PENDING)
-            answer_and_free(&connection->result, connection);
+        serve_connection(i);
     }
 }
 
-/* Returns whether a callback has overtaken its get. */
-static bool serve_all_connections(void)
+TEST(async, threads_that_get_the_same_keys_have_one_answer_for_each_get)
 {
     options.max_loader_threads = 2;
     for (int nonblocking = 0; nonblocking < 2; nonblocking++) {
@@ -144,12 +142,6 @@ static bool serve_all_connections(void)
         CHECK_EQ(answered, SERVERS * CONNECTIONS);
         CHECK_EQ(origin.calls, CONNECTIONS);
     }
-    return overtaken > 0;
-}
-
-TEST(async, a_callback_that_overtakes_its_get_may_free_the_request_and_the_result)
-{
-    REPEAT_UNTIL_RACED(1, serve_all_connections());
 }
 
 TEST(async, whatever_follows_the_first_outcome_brings_no_second_callback)

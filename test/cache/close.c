@@ -151,6 +151,8 @@ TEST(close, free_waits_for_a_finish_call_that_is_still_running)
 
 static void finish_the_load(void)
 {
+    AWAIT(origin.calls == 1 && test_thread_is_asleep());
+    give_way_to_others();
     finish_load(&origin, 0);
 }
 
@@ -170,7 +172,8 @@ static bool get_and_free_at_once(void)
 TEST(close, free_may_follow_a_get_at_once_while_its_load_winds_down)
 {
     options.nonblocking_loader = origin.pending = true;
-    REPEAT_UNTIL_RACED(50, get_and_free_at_once());
+    use_one_processor();
+    AWAIT(get_and_free_at_once());
 }
 
 static void get_until_closed(size_t thread)

@@ -155,7 +155,8 @@ static void let_a_trigger_run(void)
 
 static void trigger_once_led(void)
 {
-    AWAIT(stats().leads == 1);
+    AWAIT(stats().leads == 1 && test_thread_is_asleep());
+    give_way_to_others();
     trigger_the_raced_token();
 }
 
@@ -176,7 +177,8 @@ static bool free_the_token_as_soon_as_the_get_ends(void)
 TEST(tokens, may_be_freed_while_their_trigger_is_still_returning)
 {
     options.nonblocking_loader = origin.pending = true;
-    REPEAT_UNTIL_RACED(30, free_the_token_as_soon_as_the_get_ends());
+    use_one_processor();
+    AWAIT(free_the_token_as_soon_as_the_get_ends());
 }
 
 /* The trigger comes at each moment of the finish in turn, and in the last round after it. */

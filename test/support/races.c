@@ -1,8 +1,10 @@
 /* Interruptions and rivals. */
 #include "races.h"
 
+#include "check.h"
 #include "threads.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 static _Thread_local struct {
@@ -40,6 +42,19 @@ void reach_moment(enum moment moment)
         interruption.run = NULL;
         run();
     }
+}
+
+void use_one_processor(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+}
+
+void give_way_to_others(void)
+{
+    CHECK_EQ(pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0}), 0);
 }
 
 static void note_done(void *rival)

@@ -8,8 +8,6 @@
 #ifndef TEST_SUPPORT_RACES_H
 #define TEST_SUPPORT_RACES_H
 
-#include "check.h"
-
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -19,6 +17,7 @@ enum moment {
     CLOCK_READING, /* The clock has been read, and the library is about to get that reading. */
     ALLOCATION,    /* The allocator is about to grant or refuse a request. */
     DEALLOCATION,  /* A block has been freed. */
+    STEP,          /* The library enters a basic block. Only the suites with steps.h have these. */
     ANY_MOMENT,
 };
 
@@ -36,16 +35,15 @@ bool end_interruption(void);
 /* The rig's clock and allocator call this. */
 void reach_moment(enum moment moment);
 
-/* This serves a race that has no such moment, and so is up to the scheduler. It evaluates `attempt`
- * that many times, and then goes on until one attempt has returned true to say that it has raced.
+/*
+ * Some races begin when a call wakes another thread, after which it reaches no further moment. For
+ * these the test calls use_one_processor, and the waking thread calls give_way_to_others. The
+ * kernel then runs the woken thread at once. A waking thread with that priority is slow on a busy
+ * machine, so it should make few calls. Since the kernel promises nothing, the test AWAITs an
+ * attempt that reports that it has raced.
  */
-#define REPEAT_UNTIL_RACED(times, attempt)                                                         \
-    do {                                                                                           \
-        bool raced = false;                                                                        \
-        for (int attempts = 0; attempts < (times); attempts++)                                     \
-            raced |= (attempt);                                                                    \
-        AWAIT(raced || (attempt));                                                                 \
-    } while (0)
+void use_one_processor(void);
+void give_way_to_others(void);
 
 struct rival {
     pthread_t thread;

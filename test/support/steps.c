@@ -12,6 +12,7 @@ void __sanitizer_cov_trace_pc(void)
 {
     atomic_fetch_add_explicit(&all_steps, 1, memory_order_relaxed);
     own_steps++;
+    reach_moment(STEP);
     void (*hook)(void) = on_step;
     if (hook)
         hook();

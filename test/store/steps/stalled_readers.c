@@ -4,16 +4,13 @@
 enum { VALUE_SIZE = 64 * 1024, STORES = 100, NEW_KEYS = 300 };
 
 static oneflight_cache *read_cache;
-static _Thread_local int steps_until_stop;
 static struct latch stopped, resumed;
 static atomic_bool ran_through;
 
-static void stop_when_due(void)
+static void stop(void)
 {
-    if (steps_until_stop > 0 && --steps_until_stop == 0) {
-        latch_open(&stopped);
-        latch_wait(&resumed);
-    }
+    latch_open(&stopped);
+    latch_wait(&resumed);
 }
 
 static void hit(void)
@@ -26,10 +23,9 @@ static void hit(void)
 static void *hit_with_a_stop(void *step)
 {
     hit(); /* a thread's first may take a lock */
-    steps_until_stop = *(int *)step;
+    interrupt_at(STEP, *(int *)step - 1, stop);
     hit();
-    ran_through = steps_until_stop > 0;
-    steps_until_stop = 0;
+    ran_through = !end_interruption();
     if (ran_through)
         latch_open(&stopped);
     return NULL;
@@ -59,7 +55,6 @@ static void stop_a_reader_at_each_step(bool same_cache)
 {
     oneflight_cache *other;
     int step = 0;
-    on_step = stop_when_due;
     while (!ran_through) {
         step++;
         stopped = resumed = (struct latch){0};
