@@ -61,7 +61,7 @@ void of_hashes_clear(struct of_hashes *set, const oneflight_allocator *allocator
 
 OF_UNCHECKED_LOCKING void of_written_init(struct of_written *written)
 {
-    *written = (struct of_written){0};
+    *written = (struct of_written){.restores_begun = 0};
     of_mutex_init(&written->lock);
     of_list_init(&written->restores);
 }
