@@ -242,18 +242,6 @@ class Relay(socketserver.ThreadingUnixStreamServer):
         self.path.unlink()
 
 
-class Redis(Service):
-    def __init__(self) -> None:
-        super().__init__()
-        self.socket = self.folder / "socket"
-        self.url = f"unix://{self.socket}"
-
-    def start(self) -> None:
-        self.spawn(["redis-server", "--port", "0", "--unixsocket", str(self.socket), "--save", ""])
-        ping = ["redis-cli", "-s", str(self.socket), "ping"]
-        self.wait_ready(lambda: subprocess.run(ping, capture_output=True).stdout == b"PONG\n")
-
-
 @dataclass
 class Reply:
     status: int

@@ -1,17 +1,21 @@
 """Two threaded servers that share one PostgreSQL and one Redis."""
 
 import json
-import subprocess
+import sys
+from pathlib import Path
 
 from base import Case, run_tests
-from harness import Postgres, Redis, wait_until
+from harness import Postgres, wait_until
 from writes import batch
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tools/fleet-bench"))
+import servers as redis
 
 
 class Fleet(Case):
     def setUp(self):
         self.db.reset([("t", "a", "A"), ("t", "b", "B"), ("held", "a", "old")])
-        self.redis = self.servers.enter_context(Redis())
+        self.redis = redis.Server(self.servers.enter_context(redis.Site()))
         self.options = [f"--postgres={self.db.url}", f"--redis={self.redis.url}"]
         self.one, self.two = self.serve(), self.serve()
 
@@ -59,14 +63,13 @@ class Fleet(Case):
         with self.db.holding():
             client = server.send("/rows/t/a")
             self.db.wait_blocked(1)
-            left = subprocess.check_output(
-                ["redis-cli", "-s", self.redis.socket, "EVAL", lease_left, "0"])
+            left = self.redis("EVAL", lease_left, 0)
         self.assertLessEqual(int(left), 4000)
         self.assertEqual(client.last_reply().pair, (200, "A"))
 
     def test_without_redis_reads_go_on_and_a_write_says_what_happened(self):
         self.one.ask("/rows/t/a")
-        self.redis.stop()
+        self.redis.kill()
         reply = self.one.ask("/rows/t/a", "PUT", "new")
         self.assertEqual(reply.status, 502)
         self.assertIn("written, but Redis could not be told", reply.text)
