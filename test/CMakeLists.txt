@@ -18,6 +18,8 @@ function(oneflight_add_criterion_executable name sources libraries)
     target_link_libraries(${name} PRIVATE oneflight_harness ${libraries})
     if(NOT libraries MATCHES "oneflight_internal|oneflight_private|oneflight::[a-z_]*static")
         target_link_libraries(${name} PRIVATE oneflight::oneflight)
+        # Such a suite has none of the library's code, and optimising takes longer than it saves.
+        target_compile_options(${name} PRIVATE -O0)
     endif()
 endfunction()
 
