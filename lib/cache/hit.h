@@ -57,7 +57,7 @@ OF_INLINE bool of_hit_quickly(struct of_store *store, struct of_reader *reader,
     }
     if (of_unlikely(!of_surely_fresh(store, entry, expires_at)))
         return false;
-    of_entry_visit(entry);
+    of_mark_used(store, entry);
     of_count(&store->counters, reader, OF_HITS);
     return true;
 }

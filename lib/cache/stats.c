@@ -29,7 +29,7 @@ void of_totals_take(oneflight_cache *cache, struct of_totals *totals)
     }
     uint64_t by_threads[OF_THREAD_COUNTERS];
     of_counters_sum(&store->counters, by_threads);
-    struct of_usage usage = of_store_usage(store);
+    struct of_usage usage = of_store_contents(store);
     totals->stats = (oneflight_stats){
         .struct_size = sizeof(oneflight_stats),
         .hits = by_threads[OF_HITS],

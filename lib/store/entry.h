@@ -44,7 +44,7 @@ struct of_entry {
     uint16_t byte_count;
     uint16_t policy; /* the policy's while stored; guarded by the shard's lock */
     uint8_t flags;
-    _Atomic uint8_t visited; /* set by a hit, cleared by the policy; orders nothing */
+    _Atomic uint8_t used; /* set by a hit, for the policy to read; orders nothing */
 };
 
 union of_field {
@@ -254,12 +254,12 @@ static inline oneflight_duration of_cost_decode(uint16_t cost)
     return cost ? (oneflight_duration)(leading >> (63 - steps / OF_COST_STEPS)) : 0;
 }
 
-/* All that a hit tells the policy. It writes only when the bit is clear, so the readers of a hot
- * entry keep sharing its cache line. */
-static inline void of_entry_visit(struct of_entry *entry)
+/* This is all that a hit tells the policy. It writes only if the entry lacks the mark, so the readers
+ * of a hot entry keep sharing its cache line. */
+static inline void of_entry_mark_used(struct of_entry *entry, uint8_t mark)
 {
-    if (!atomic_load_explicit(&entry->visited, memory_order_relaxed))
-        atomic_store_explicit(&entry->visited, 1, memory_order_relaxed);
+    if (atomic_load_explicit(&entry->used, memory_order_relaxed) != mark)
+        atomic_store_explicit(&entry->used, mark, memory_order_relaxed);
 }
 
 /* ---- Lists of removed entries ---- */

@@ -6,6 +6,12 @@ static uint32_t inner_nodes(uint32_t groups)
     return (groups - 1 + OF_EXPIRY_FANOUT - 2) / (OF_EXPIRY_FANOUT - 1);
 }
 
+struct of_expiry_index of_expiry_index_empty(void)
+{
+    static int64_t never = INT64_MAX;
+    return (struct of_expiry_index){.times = &never};
+}
+
 size_t of_expiry_index_size(uint32_t groups)
 {
     return ((size_t)inner_nodes(groups) + groups) * sizeof(int64_t);

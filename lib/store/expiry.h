@@ -14,18 +14,20 @@
 
 enum { OF_EXPIRY_FANOUT = 8 };
 
-/* All zeros is the index of an empty table without memory. */
 struct of_expiry_index {
     int64_t *times; /* the root first; the children of i begin at OF_EXPIRY_FANOUT * i + 1 */
     uint32_t first_leaf, count;
 };
+
+/* The index of an empty table, which has no memory and must not be changed. */
+struct of_expiry_index of_expiry_index_empty(void);
 
 size_t of_expiry_index_size(uint32_t groups);
 void of_expiry_index_init(struct of_expiry_index *index, void *memory, uint32_t groups);
 
 static inline int64_t of_expiry_index_earliest(const struct of_expiry_index *index)
 {
-    return index->times ? index->times[0] : INT64_MAX;
+    return index->times[0];
 }
 
 static inline void of_expiry_index_lower(struct of_expiry_index *index, uint32_t group,

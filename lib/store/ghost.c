@@ -40,9 +40,19 @@ static bool move_directory(struct of_ghost *ghost, const oneflight_allocator *al
     return true;
 }
 
+static uint32_t pages_wanted(const struct of_ghost *ghost)
+{
+    return (ghost->buckets + PAGE_BUCKETS - 1) / PAGE_BUCKETS;
+}
+
+bool of_ghost_is_settled(const struct of_ghost *ghost)
+{
+    return ghost->page_count == pages_wanted(ghost) && ghost->page_room == ghost->page_count;
+}
+
 bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocator)
 {
-    uint32_t wanted = (ghost->buckets + PAGE_BUCKETS - 1) / PAGE_BUCKETS;
+    uint32_t wanted = pages_wanted(ghost);
     if (ghost->page_count > wanted) {
         of_deallocate(allocator, ghost->pages[--ghost->page_count], PAGE_BYTES);
         return true;
@@ -67,7 +77,7 @@ static uint64_t *find_bucket(const struct of_ghost *ghost, uint64_t hash)
     return page < ghost->page_count ? &ghost->pages[page][index % PAGE_BUCKETS] : NULL;
 }
 
-static uint64_t fingerprint(uint64_t hash)
+static uint64_t ghost_print(uint64_t hash)
 {
     uint64_t print = (uint16_t)hash & ~NOTE_MASK;
     return print > OF_GHOST_MARK ? print : print | OF_GHOST_MARK << 1;
@@ -82,7 +92,7 @@ void of_ghost_put(struct of_ghost *ghost, uint64_t hash, unsigned note)
 {
     uint64_t *bucket = find_bucket(ghost, hash);
     if (bucket)
-        *bucket = *bucket << CELL_BITS | fingerprint(hash) | note;
+        *bucket = *bucket << CELL_BITS | ghost_print(hash) | note;
 }
 
 int of_ghost_take(struct of_ghost *ghost, uint64_t hash, unsigned either)
@@ -93,7 +103,7 @@ int of_ghost_take(struct of_ghost *ghost, uint64_t hash, unsigned either)
     /* Compares all four at once: a branch for each would be mispredicted. The subtraction borrows
      * only from an equal cell, so the lowest flag, which is the newest match, is always true. */
     uint64_t unequal =
-        (*bucket ^ EACH_CELL * fingerprint(hash)) & ~(EACH_CELL * (NOTE_MASK | either));
+        (*bucket ^ EACH_CELL * ghost_print(hash)) & ~(EACH_CELL * (NOTE_MASK | either));
     uint64_t flags = (unequal - EACH_CELL) & ~unequal & (EACH_CELL << (CELL_BITS - 1));
     if (!flags)
         return OF_GHOST_NONE;

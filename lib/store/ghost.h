@@ -28,6 +28,8 @@ void of_ghost_resize(struct of_ghost *ghost, size_t notes);
 /* Allocates or frees at most one page on the way to that size. False if there is no more to do. */
 bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocator);
 
+bool of_ghost_is_settled(const struct of_ghost *ghost);
+
 /* Starts fetching the memory for this hash. */
 void of_ghost_expect(const struct of_ghost *ghost, uint64_t hash);
 

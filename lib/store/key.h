@@ -21,26 +21,26 @@ _Static_assert(OF_SLOT_BITS <= 8, "a tagset keeps its slot in a byte");
 struct of_key {
     const void *data;
     size_t size;
-    /* Seeded, so that nobody can make keys collide. Bits 32-39 are the tag, bits 0-31 the bucket.
-     */
+    /* The table's hash is seeded, so that nobody can make keys collide. Bits 0-31 choose the bucket,
+     * and bits 32-39 are the fingerprint. */
     uint64_t hash;
+    /* This one has no seed, so that the same calls evict the same entries in every run. Bits 16-23
+     * are the slot, and the ghost uses the others. Keys that are made to share a slot share a lock
+     * and a table, and cost the stores of other keys a constant at most. */
+    uint64_t fixed_hash;
     unsigned slot;
-    uint32_t ghost_bits; /* the upper half of the slot's hash */
 };
 
-/* The slot is from an unseeded hash, so that the same calls evict the same entries in every run.
- * Keys that are made to share a slot share a lock, and nothing worse. The ghost uses other bits of
- * this hash. */
 OF_INLINE struct of_key of_key_make(uint64_t seed, const void *data, size_t size)
 {
-    uint64_t unseeded = of_hash(0, data, size);
-    return (struct of_key){data, size, of_hash(seed, data, size),
-                           (unsigned)(unseeded >> 16) % OF_SLOTS, (uint32_t)(unseeded >> 32)};
+    uint64_t fixed_hash = of_hash(0, data, size);
+    return (struct of_key){data, size, of_hash(seed, data, size), fixed_hash,
+                           (unsigned)(fixed_hash >> 16) % OF_SLOTS};
 }
 
 OF_INLINE unsigned of_slot_of(const void *data, size_t size)
 {
-    return of_key_make(0, data, size).slot;
+    return (unsigned)(of_hash(0, data, size) >> 16) % OF_SLOTS;
 }
 
 OF_INLINE uint64_t of_word_at(const char *bytes)

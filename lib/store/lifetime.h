@@ -75,12 +75,17 @@ static inline bool of_is_idle(struct of_entry *entry, int64_t now)
     return entry->flags & OF_IDLE_AT && of_idle_check(entry, now);
 }
 
+OF_INLINE void of_mark_used(const struct of_store *store, struct of_entry *entry)
+{
+    of_entry_mark_used(entry, atomic_load_explicit(&store->use_mark, memory_order_relaxed));
+}
+
 /* Records a use, for idle expiry and the policy. False if the entry has gone unused before. */
 static inline bool of_use(const struct of_store *store, struct of_entry *entry, int64_t now)
 {
     if (entry->flags & OF_IDLE_AT && !of_idle_postpone(store, entry, now))
         return false;
-    of_entry_visit(entry);
+    of_mark_used(store, entry);
     return true;
 }
 

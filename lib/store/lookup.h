@@ -38,7 +38,33 @@ OF_INLINE bool of_pin_entry(of_pin *pin, struct of_entry *entry, of_cell *cell,
     return of_atomic_load(cell, acquire) == entry && of_atomic_load(root, relaxed) == table;
 }
 
-/* The entry may have expired. Nine times in ten the first cell with the right tag settles it, and
+/* A batch of lookups can overlap its cache misses: it calls the first of these for several keys,
+ * then the second for each, and only then looks them up. Both only start fetching memory. */
+OF_INLINE void of_lookup_expect_bucket(struct of_store *store, const struct of_key *key)
+{
+    struct of_buckets buckets =
+        of_root_buckets(atomic_load_explicit(&store->roots[key->slot], memory_order_relaxed));
+    __builtin_prefetch(&buckets.at[of_home_bucket(buckets, key->hash)]);
+}
+
+OF_INLINE void of_lookup_expect_entry(struct of_store *store, struct of_reader *reader,
+                                      const struct of_key *key)
+{
+    const char *table;
+    if (of_likely(of_pin_table(reader, &store->roots[key->slot], &table))) {
+        struct of_probe probe = of_probe_begin(of_root_buckets(table), key->hash);
+        of_cell *cell = of_probe_next(&probe);
+        /* The entry is not pinned and may be freed, which does no harm to a prefetch. */
+        struct of_entry *entry = cell ? atomic_load_explicit(cell, memory_order_relaxed) : NULL;
+        if (entry) {
+            __builtin_prefetch((char *)entry + offsetof(struct of_entry, expires_at));
+            __builtin_prefetch((char *)entry + sizeof *entry + key->size);
+        }
+    }
+    of_pin_clear(&reader->pins[OF_TABLE_PIN]);
+}
+
+/* The entry may have expired. Nine times in ten the first cell with the right fingerprint settles it, and
  * that much is inline and free of loops. */
 OF_INLINE struct of_found of_lookup(struct of_store *store, struct of_reader *reader,
                                     const struct of_key *key)

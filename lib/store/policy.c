@@ -1,14 +1,15 @@
 /*
- * Two queues and a ghost; docs/eviction.md has the reasons.
+ * The policy has two queues of values and a ghost; docs/eviction.md has the reasons.
  *
- *   new key ─► small FIFO: young │ old ── visited while old ─► main CLOCK
- *                                   └── not visited ─► ghost ◄─ no credit left ─┘
+ *   new key ─► small FIFO: young │ old ── used while old ─► main CLOCK
+ *                                   └── not used ─► ghost ◄─ no credit left ─┘
  *
- * Eviction by cost is the same policy with entries of unequal worth. Eviction by recency uses the
- * main queue alone, and a visit there only restores the credit that an entry began with.
+ * Eviction by cost is the same policy with entries of unequal worth. Eviction by recency has the
+ * main queue alone, and its own hand (recency.h). Under every policy, negative entries
+ * are in a separate CLOCK, so that the store can have them displace each other.
  *
  * Time is counted in new keys and told in ticks, of which TICKS make up one capacity. An entry's
- * stamp has the low bits of the tick of its last known use: one that has wrapped costs a wrong
+ * stamp has the low bits of the tick of its last known use. A stamp that has wrapped costs a wrong
  * guess, and nothing else.
  */
 #include "store/policy.h"
@@ -27,7 +28,6 @@ enum {
     NEAR_TICKS = 1, /* a key that returns this soon would have stayed in a slightly longer queue */
     MAX_MOVES = 32,
     TYPICAL_MAX_CREDIT = 4,
-    RECENT_CREDIT = 1,
     FIRST_SHARE = (1 << SHARE_BITS) / 50,
     MIN_SHARE = (1 << SHARE_BITS) / 100,
     MAX_SHARE = (1 << SHARE_BITS) / 10 * 9,
@@ -39,10 +39,10 @@ enum {
 
 /* The extra credit for each multiple of the typical worth beyond the first, in quarters. */
 enum bonus {
-    UNVISITED_BONUS = 3,
+    UNUSED_BONUS = 3,
     ENTRY_BONUS = 4,
     RETURN_BONUS = 8,
-    VISIT_BONUS = 8,
+    USE_BONUS = 8,
     LIMIT_BONUS = 32,
 };
 
@@ -84,15 +84,13 @@ static unsigned bonus(unsigned worth, enum bonus quarters)
                    OF_MAX_CREDIT);
 }
 
-OF_INLINE unsigned credit_after_visit(struct of_policy *policy, struct of_entry *entry)
+OF_INLINE unsigned credit_after_use(struct of_policy *policy, struct of_entry *entry)
 {
-    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
-        return RECENT_CREDIT;
     unsigned worth = worth_of(policy, entry), credit = of_standing(entry) - OF_MAIN;
     credit += worth >= OF_TYPICAL / 2;
     if (worth <= OF_TYPICAL)
         return at_most(credit, TYPICAL_MAX_CREDIT);
-    return at_most(credit + bonus(worth, VISIT_BONUS),
+    return at_most(credit + bonus(worth, USE_BONUS),
                    at_most(TYPICAL_MAX_CREDIT + bonus(worth, LIMIT_BONUS), OF_MAX_CREDIT));
 }
 
@@ -104,26 +102,34 @@ static size_t small_target(const struct of_policy *policy)
     return target ? target : 1;
 }
 
-/* Moves the hand to an entry that has nothing to show for itself. If the moves run out first, gives
- * the one with the least credit of those that it passed. */
-static struct of_entry *main_victim(struct of_policy *policy, int moves)
+/* What a hand does to an entry: it turns a use into credit, or else takes one credit. False if the
+ * entry had neither, and so can be evicted. */
+static bool survives_hand(struct of_policy *policy, struct of_entry *entry)
 {
-    struct of_entry *entry = of_queued(policy->queues.hand), *poorest = entry;
-    for (; moves; moves--) {
-        if (of_take_visit(entry))
-            of_set_standing(entry, OF_MAIN + credit_after_visit(policy, entry), tick(policy));
-        else if (of_standing(entry) > OF_MAIN)
-            entry->policy--;
-        else
-            break;
+    if (of_take_use(entry))
+        of_set_standing(entry, OF_MAIN + credit_after_use(policy, entry), tick(policy));
+    else if (of_standing(entry) > OF_MAIN)
+        entry->policy--;
+    else
+        return false;
+    return true;
+}
+
+/* Moves a hand to an entry that can be evicted. If the moves run out first, it returns the one with
+ * the least credit of those that it passed. */
+OF_NOINLINE static struct of_entry *turn_hand(struct of_policy *policy, struct of_link **hand,
+                                              int moves)
+{
+    struct of_entry *entry = of_queued(*hand), *poorest = entry;
+    for (; moves && survives_hand(policy, entry); moves--) {
         if (of_standing(entry) < of_standing(poorest))
             poorest = entry;
-        policy->costs.credit_sum +=
-            of_standing(entry) - OF_MAIN - policy->costs.credit_sum / CREDIT_SAMPLES;
+        if (of_is_value(entry))
+            policy->costs.credit_sum +=
+                of_standing(entry) - OF_MAIN - policy->costs.credit_sum / CREDIT_SAMPLES;
         entry = of_queued(entry->link.next);
     }
-    policy->queues.hand = &entry->link;
-    policy->ran_out = !moves;
+    *hand = &entry->link;
     return moves ? entry : poorest;
 }
 
@@ -135,7 +141,7 @@ static bool is_worth_a_chance(const struct of_policy *policy, unsigned worth)
     return worth >= OF_DEAR && worth * CREDIT_SAMPLES >= 5 * policy->costs.credit_sum;
 }
 
-/* Also gives what the victim seems to be worth. */
+/* Chooses among the values, and also gives what the victim seems to be worth. */
 static struct of_entry *choose_victim(struct of_policy *policy, unsigned *appraisal)
 {
     struct of_queues *queues = &policy->queues;
@@ -145,15 +151,15 @@ static struct of_entry *choose_victim(struct of_policy *policy, unsigned *apprai
         struct of_entry *entry = of_queued(queues->oldest);
         *appraisal = appraise(policy, entry, false);
         unsigned worth = if_trusted(policy, *appraisal);
-        bool visited = of_take_visit(entry);
-        if (!moves || !(visited || is_worth_a_chance(policy, worth)))
+        bool used = of_take_use(entry);
+        if (!moves || !(used || is_worth_a_chance(policy, worth)))
             return entry;
         of_queues_remove(queues, entry);
         of_queues_add(queues, entry,
-                      OF_MAIN + bonus(worth, visited ? ENTRY_BONUS : UNVISITED_BONUS),
+                      OF_MAIN + bonus(worth, used ? ENTRY_BONUS : UNUSED_BONUS),
                       tick(policy));
     }
-    struct of_entry *victim = main_victim(policy, moves);
+    struct of_entry *victim = turn_hand(policy, &queues->hand, moves);
     *appraisal = appraise(policy, victim, false);
     return victim;
 }
@@ -162,18 +168,34 @@ static struct of_entry *choose_victim(struct of_policy *policy, unsigned *apprai
 
 static void set_capacity(struct of_policy *policy, size_t capacity)
 {
-    policy->capacity = capacity;
+    policy->capacity = (uint32_t)capacity;
+    policy->steady_counts = 0;
     policy->clock_step = capacity ? ((uint64_t)TICKS << CLOCK_FRACTION_BITS) / capacity : 0;
     size_t steps = capacity > MIN_SHARE_STEPS ? capacity : MIN_SHARE_STEPS;
     policy->share_step = (uint32_t)((1U << SHARE_BITS) / steps);
     of_ghost_resize(&policy->ghost, capacity * 5 / 2);
 }
 
-/* Unseeded, so that the same calls evict the same entries in every run. Keys made to collide can
- * only push out each other's notes, at no cost in time. The dear are marked. */
-static uint64_t ghost_hash(struct of_entry *entry, unsigned appraisal)
+/* At an eviction the shard is full, so its count is its capacity. The capacity follows that count
+ * once they differ by a sixteenth, and the ghost then follows by a page for each eviction. */
+OF_NOINLINE static void follow_count(struct of_policy *policy)
 {
-    return of_entry_hash(entry, 0) ^ (appraisal >= OF_DEAR ? OF_GHOST_MARK : 0);
+    size_t count = policy->queues.count, slack = policy->capacity / 16;
+    if (count > policy->capacity + slack || count < policy->capacity - slack)
+        set_capacity(policy, count);
+    of_ghost_settle(&policy->ghost, policy->allocator);
+    if (of_ghost_is_settled(&policy->ghost)) {
+        policy->least_steady = policy->capacity - policy->capacity / 16;
+        policy->steady_counts = policy->capacity / 16 * 2 + 1;
+    }
+}
+
+/* The ghost uses the unseeded hash. Keys that are made to collide there can only push out each
+ * other's notes, which takes no time. One bit is flipped for a dear value, so that the policy can
+ * tell later whether a key was dear the last time. */
+static uint64_t ghost_hash(uint64_t fixed_hash, unsigned appraisal)
+{
+    return fixed_hash ^ (appraisal >= OF_DEAR ? OF_GHOST_MARK : 0);
 }
 
 static unsigned main_tick(const struct of_policy *policy)
@@ -186,24 +208,26 @@ static unsigned ticks_since(unsigned note, unsigned now)
     return (now - note) % FROM_MAIN;
 }
 
-static void remember(struct of_policy *policy, struct of_entry *victim, unsigned appraisal)
+OF_INLINE void note_in_ghost(struct of_policy *policy, struct of_entry *victim, unsigned appraisal)
 {
+    if (of_unlikely(policy->queues.count - policy->least_steady >= policy->steady_counts))
+        follow_count(policy);
     unsigned note = of_stamp(victim) % FROM_MAIN;
     if (of_standing(victim) >= OF_MAIN) {
         note = FROM_MAIN | main_tick(policy);
         policy->main_clock +=
             (uint32_t)(policy->clock_step >> (CLOCK_FRACTION_BITS - MAIN_CLOCK_FRACTION_BITS));
     }
-    of_ghost_put(&policy->ghost, ghost_hash(victim, appraisal), note);
+    of_ghost_put(&policy->ghost, ghost_hash(of_entry_hash(victim, 0), appraisal), note);
 }
 
 /* Takes the key's note, and learns from a dear key whether it was dear the last time too. If most
  * were not, they are dear by chance: by noise, or by a stall. A key without a note adds a little
  * trust, which outweighs the strangers that the ghost mistakes for a cheap key. */
-static int recall(struct of_policy *policy, struct of_entry *entry, unsigned appraisal)
+OF_INLINE int recall(struct of_policy *policy, uint64_t fixed_hash, unsigned appraisal)
 {
     unsigned either = policy->eviction == ONEFLIGHT_EVICTION_COST ? OF_GHOST_MARK : 0;
-    int note = of_ghost_take(&policy->ghost, ghost_hash(entry, appraisal), either);
+    int note = of_ghost_take(&policy->ghost, ghost_hash(fixed_hash, appraisal), either);
     if (appraisal >= OF_DEAR) {
         int evidence = note == OF_GHOST_NONE ? 1 : note & OF_GHOST_MARK ? -TRUST_STEP : TRUST_STEP;
         int32_t trust = policy->costs.trust + evidence;
@@ -215,7 +239,7 @@ static int recall(struct of_policy *policy, struct of_entry *entry, unsigned app
 }
 
 /* Gives room to the queue that only just missed keeping the key. */
-static void adapt(struct of_policy *policy, unsigned note, unsigned worth)
+static void adapt_share(struct of_policy *policy, unsigned note, unsigned worth)
 {
     unsigned step = policy->share_step / OF_TYPICAL * worth;
     if (note & FROM_MAIN) {
@@ -237,18 +261,85 @@ static bool earns_main(struct of_policy *policy, unsigned note, unsigned worth)
         return worth >= OF_DEAR;
     if (!policy->queues.hand || policy->queues.small_count > small_target(policy))
         return true;
-    struct of_entry *rival = main_victim(policy, MAX_MOVES);
+    struct of_entry *rival = turn_hand(policy, &policy->queues.hand, MAX_MOVES);
     unsigned idle = (uint8_t)(tick(policy) - of_stamp(rival));
     return ticks_since(note, tick(policy)) * worth_of(policy, rival) < idle * worth;
+}
+
+OF_NOINLINE static unsigned standing_on_return(struct of_policy *policy, unsigned note,
+                                               unsigned worth)
+{
+    adapt_share(policy, note, worth);
+    return earns_main(policy, note, worth) ? OF_MAIN + bonus(worth, RETURN_BONUS) : OF_YOUNG;
+}
+
+/* ---- Negative entries ---- */
+
+static void link_negative(struct of_negatives *negatives, struct of_entry *entry, unsigned standing)
+{
+    of_set_standing(entry, standing, 0);
+    of_ring_append(&negatives->hand, &entry->link);
+    negatives->count++;
+    negatives->bytes += of_entry_charge(entry);
+}
+
+static void unlink_negative(struct of_negatives *negatives, struct of_entry *entry)
+{
+    entry->policy = 0;
+    of_ring_remove(&negatives->hand, &entry->link);
+    negatives->count--;
+    negatives->bytes -= of_entry_charge(entry);
+}
+
+/* Moves those that pass the test, or all if that is NULL. */
+static void move_negatives(struct of_negatives *from, struct of_negatives *to, of_entry_test *moves,
+                           const void *context)
+{
+    struct of_link *link = from->hand;
+    for (uint32_t left = from->count; left; left--) {
+        struct of_entry *entry = of_queued(link);
+        unsigned standing = of_standing(entry);
+        link = link->next;
+        if (!moves || moves(entry, context)) {
+            unlink_negative(from, entry);
+            link_negative(to, entry, standing);
+        }
+    }
+}
+
+/* Their hand goes round once in the time in which all values could be evicted, so that negative
+ * entries which nobody uses give their room back. Returns a victim, taken out, or NULL. */
+static struct of_entry *age_negatives(struct of_policy *policy)
+{
+    struct of_negatives *negatives = &policy->negatives;
+    if (!policy->queues.count)
+        return of_policy_evict_negative(policy);
+    negatives->turn += negatives->count;
+    if (negatives->turn < policy->queues.count)
+        return NULL;
+    negatives->turn %= (uint32_t)policy->queues.count;
+    struct of_entry *entry = of_queued(negatives->hand);
+    negatives->hand = entry->link.next;
+    if (survives_hand(policy, entry))
+        return NULL;
+    unlink_negative(negatives, entry);
+    return entry;
+}
+
+OF_NOINLINE struct of_entry *of_policy_evict_negative(struct of_policy *policy)
+{
+    struct of_entry *victim = turn_hand(policy, &policy->negatives.hand, MAX_MOVES);
+    unlink_negative(&policy->negatives, victim);
+    return victim;
 }
 
 /* ---- The interface ---- */
 
 void of_policy_init(struct of_policy *policy, const oneflight_allocator *allocator,
-                    uint64_t eviction)
+                    uint64_t eviction, _Atomic uint8_t *use_mark)
 {
     *policy = (struct of_policy){
-        .share = FIRST_SHARE, .allocator = allocator, .eviction = (uint8_t)eviction};
+        .share = FIRST_SHARE, .allocator = allocator, .eviction = (uint8_t)eviction, .recency.epoch = use_mark};
 }
 
 void of_policy_destroy(struct of_policy *policy)
@@ -266,48 +357,76 @@ void of_policy_expect(const struct of_policy *policy, const struct of_key *key)
     of_prefetch_to_write(oldest);
     of_prefetch_to_write(of_entry_key(of_queued(oldest)) + sizeof(uint64_t));
     of_prefetch_to_write(policy->queues.halfway);
-    of_ghost_expect(&policy->ghost, (uint64_t)key->ghost_bits << 32);
+    of_ghost_expect(&policy->ghost, key->fixed_hash);
 }
 
-static unsigned first_standing(struct of_policy *policy, struct of_entry *entry, unsigned standing)
+OF_INLINE unsigned first_standing(struct of_policy *policy, uint64_t fixed_hash, unsigned appraisal,
+                                  unsigned inherited)
 {
-    /* A hand that ran out of moves is racing through recently used entries, and would be back
-     * before this one had had its time. */
-    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
-        return OF_MAIN + RECENT_CREDIT + policy->ran_out;
-    unsigned appraisal = appraise(policy, entry, true), worth = if_trusted(policy, appraisal);
-    if (standing >= OF_MAIN)
-        return standing;
+    unsigned worth = if_trusted(policy, appraisal);
+    if (inherited >= OF_MAIN)
+        return inherited;
     /* While the cache fills nothing competes for room, so there is nothing to filter. */
-    if (policy->queues.count >= 2 * policy->capacity)
+    if (of_unlikely(policy->queues.count >= 2 * (size_t)policy->capacity))
         return OF_MAIN + bonus(worth, ENTRY_BONUS);
-    if (standing)
+    if (inherited)
         return OF_YOUNG;
     policy->clock += policy->clock_step;
-    int note = recall(policy, entry, appraisal);
-    if (note == OF_GHOST_NONE)
-        return OF_YOUNG;
-    adapt(policy, (unsigned)note, worth);
-    return earns_main(policy, (unsigned)note, worth) ? OF_MAIN + bonus(worth, RETURN_BONUS)
-                                                     : OF_YOUNG;
+    int note = recall(policy, fixed_hash, appraisal);
+    return of_likely(note == OF_GHOST_NONE) ? OF_YOUNG
+                                            : standing_on_return(policy, (unsigned)note, worth);
 }
 
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing)
+OF_INLINE void enqueue_value(struct of_policy *policy, struct of_entry *entry, unsigned standing)
 {
-    standing = first_standing(policy, entry, standing);
-    of_queues_add(&policy->queues, entry, standing, tick(policy));
-    if (standing == OF_YOUNG)
-        of_queues_age(&policy->queues);
+    if (of_likely(standing == OF_YOUNG))
+        of_queues_add_young(&policy->queues, entry, tick(policy));
+    else
+        of_queues_add(&policy->queues, entry, standing, tick(policy));
 }
 
-unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry)
+OF_NOINLINE static void add_any(struct of_policy *policy, struct of_entry *entry,
+                                uint64_t fixed_hash, unsigned standing)
 {
-    /* The successor starts unvisited, so a visit is cashed now. */
+    if (!of_is_value(entry))
+        link_negative(&policy->negatives, entry,
+                      OF_MAIN + bonus(worth_of(policy, entry), ENTRY_BONUS));
+    else if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
+        of_recency_add(&policy->recency, &policy->queues, entry);
+    else
+        enqueue_value(policy, entry,
+                      first_standing(policy, fixed_hash, appraise(policy, entry, true), standing));
+}
+
+void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash,
+                   unsigned standing)
+{
+    /* With these constants the compiler leaves out all that concerns worth. */
+    if (of_likely(policy->eviction == ONEFLIGHT_EVICTION_DEFAULT && !standing &&
+                  !(entry->flags & OF_NEGATIVE)))
+        enqueue_value(policy, entry, first_standing(policy, fixed_hash, OF_TYPICAL, 0));
+    else
+        add_any(policy, entry, fixed_hash, standing);
+}
+
+/* The standing that a value has earned. Its successor starts unused, so a use counts now. */
+static unsigned earned_standing(struct of_policy *policy, struct of_entry *entry)
+{
     unsigned standing = of_standing(entry);
-    if (of_is_visited(entry) && standing >= OF_MAIN)
-        standing = OF_MAIN + credit_after_visit(policy, entry);
-    else if (of_is_visited(entry) && standing == OF_OLD)
-        standing = OF_MAIN + bonus(worth_of(policy, entry), ENTRY_BONUS);
+    if (of_was_used(entry) && standing >= OF_MAIN)
+        return OF_MAIN + credit_after_use(policy, entry);
+    if (of_was_used(entry) && standing == OF_OLD)
+        return OF_MAIN + bonus(worth_of(policy, entry), ENTRY_BONUS);
+    return standing;
+}
+
+OF_NOINLINE unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry)
+{
+    if (!of_is_value(entry)) {
+        unlink_negative(&policy->negatives, entry);
+        return of_was_used(entry) ? OF_MAIN : 0;
+    }
+    unsigned standing = earned_standing(policy, entry);
     of_queues_remove(&policy->queues, entry);
 
     size_t count = policy->queues.count;
@@ -321,27 +440,42 @@ unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry)
     return standing;
 }
 
-struct of_entry *of_policy_evict(struct of_policy *policy)
+OF_NOINLINE static struct of_entry *evict_any(struct of_policy *policy)
 {
-    unsigned appraisal;
-    struct of_entry *victim = choose_victim(policy, &appraisal);
-    of_prefetch_to_write(victim->link.prev);
-    of_prefetch_to_write(victim->link.next);
-    if (policy->eviction != ONEFLIGHT_EVICTION_RECENCY) {
-        size_t count = policy->queues.count, slack = policy->capacity / 16;
-        if (count > policy->capacity + slack || count < policy->capacity - slack)
-            set_capacity(policy, count);
-        of_ghost_settle(&policy->ghost, policy->allocator);
-        remember(policy, victim, appraisal);
+    struct of_entry *victim = policy->negatives.count ? age_negatives(policy) : NULL;
+    if (victim)
+        return victim;
+    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY) {
+        victim = of_recency_victim(&policy->recency, &policy->queues);
+    } else {
+        unsigned appraisal;
+        victim = choose_victim(policy, &appraisal);
+        of_prefetch_to_write(victim->link.prev);
+        of_prefetch_to_write(victim->link.next);
+        note_in_ghost(policy, victim, appraisal);
     }
     of_queues_remove(&policy->queues, victim);
+    return victim;
+}
+
+struct of_entry *of_policy_evict(struct of_policy *policy)
+{
+    /* Most often the victim is the small queue's oldest, which nobody has used again. */
+    struct of_queues *queues = &policy->queues;
+    if (of_unlikely(policy->eviction != ONEFLIGHT_EVICTION_DEFAULT || policy->negatives.count ||
+                    queues->small_count < small_target(policy) ||
+                    of_was_used(of_queued(queues->oldest))))
+        return evict_any(policy);
+    struct of_entry *victim = of_queued(queues->oldest);
+    note_in_ghost(policy, victim, OF_TYPICAL);
+    of_queues_remove(queues, victim);
     return victim;
 }
 
 unsigned of_policy_rank(struct of_entry *entry)
 {
     static const uint8_t steps[OF_RANKS - 3] = {1, 2, 8, 24, 64}; /* of credit */
-    unsigned rank = of_is_visited(entry);
+    unsigned rank = of_was_used(entry);
     if (of_standing(entry) < OF_MAIN)
         return rank;
     for (size_t i = 0; i < sizeof steps; i++)
@@ -360,6 +494,7 @@ void of_policy_split(struct of_policy *policy, struct of_policy *to, of_entry_te
                      const void *context)
 {
     of_queues_move(&policy->queues, &to->queues, tick(to) - tick(policy), moves, context);
+    move_negatives(&policy->negatives, &to->negatives, moves, context);
     to->share = policy->share;
     to->by_size = policy->by_size;
     to->costs = policy->costs;
@@ -370,6 +505,7 @@ void of_policy_split(struct of_policy *policy, struct of_policy *to, of_entry_te
 void of_policy_merge(struct of_policy *policy, struct of_policy *from)
 {
     of_queues_move(&from->queues, &policy->queues, tick(policy) - tick(from), NULL, NULL);
-    set_capacity(policy, policy->capacity + from->capacity);
+    move_negatives(&from->negatives, &policy->negatives, NULL, NULL);
+    set_capacity(policy, (size_t)policy->capacity + from->capacity);
     of_policy_destroy(from);
 }

@@ -2,31 +2,44 @@
  * Chooses what to evict. It takes no lock and knows no limit: its owner serialises the calls and
  * asks for victims until a new entry fits. No call fails, and each does a bounded amount of work.
  *
- * While an entry is in the policy, the policy owns entry->link and keeps entry->policy nonzero.
+ * While an entry is in the policy, the policy owns entry->link and keeps entry->policy nonzero, and
+ * the entry's charge must not change.
  */
 #ifndef OF_STORE_POLICY_H
 #define OF_STORE_POLICY_H
 
 #include "store/ghost.h"
 #include "store/queues.h"
+#include "store/recency.h"
 #include "store/worth.h"
 
 struct of_policy {
-    /* What every add and eviction writes: 64 bytes. */
-    struct of_queues queues;
-    uint64_t clock;      /* advanced by each new key */
-    uint32_t main_clock; /* advanced by each eviction from the main queue */
-    uint32_t share;      /* of the entries, that the small queue aims for */
+    /* Every add and eviction writes to these, which take 64 bytes. */
+    struct of_queues queues; /* of the values */
+    uint64_t clock;          /* advanced by each new key */
+    uint32_t main_clock;     /* advanced by each eviction from the main queue */
+    uint32_t share;          /* the part of the values that the small queue aims to hold */
 
-    /* What they mostly only read. */
-    size_t capacity; /* about the count at the latest eviction; 0 before the first */
+    /* They mostly only read the rest. */
+    uint32_t capacity; /* about the count at the latest eviction; 0 before the first */
+    /* An eviction at a count in this range need not adjust the capacity or the ghost's pages. */
+    uint32_t least_steady, steady_counts;
+    uint32_t share_step;
     uint64_t clock_step;
     struct of_ghost ghost;
     const oneflight_allocator *allocator;
-    uint32_t share_step;
     uint8_t eviction; /* one of ONEFLIGHT_EVICTION_ */
     bool by_size;     /* its owner keeps this true while there is a limit on bytes */
-    bool ran_out;     /* for recency: the latest eviction ran out of moves */
+
+    /* Remembered failures and missing rows have a CLOCK of their own. */
+    struct of_negatives {
+        uint32_t count;
+        uint32_t turn; /* their hand moves when this reaches the number of values */
+        struct of_link *hand;
+        uint64_t bytes; /* the sum of their charges */
+    } negatives;
+
+    struct of_recency recency;
 
     /* For eviction by cost. */
     struct of_costs {
@@ -36,28 +49,32 @@ struct of_policy {
     } costs;
 };
 
+/* `use_mark` is what the hits of this policy's cache write to their entries. */
 void of_policy_init(struct of_policy *policy, const oneflight_allocator *allocator,
-                    uint64_t eviction);
+                    uint64_t eviction, _Atomic uint8_t *use_mark);
 
 /* Frees the policy's own memory and leaves the entries alone. */
 void of_policy_destroy(struct of_policy *policy);
 
 static inline size_t of_policy_count(const struct of_policy *policy)
 {
-    return policy->queues.count;
+    return policy->queues.count + policy->negatives.count;
 }
 
 /* Starts fetching what it will take to make room for this key and add it. */
 void of_policy_expect(const struct of_policy *policy, const struct of_key *key);
 
 /* `standing` is what of_policy_remove returned for the entry that this one replaces, else 0. */
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, unsigned standing);
+void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash, unsigned standing);
 
 /* Takes out an entry for a reason other than room, and returns the standing that it had earned. */
 unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry);
 
 /* Takes out and returns a victim; the policy must not be empty. */
 struct of_entry *of_policy_evict(struct of_policy *policy);
+
+/* The same, but the victim is a negative entry, of which the policy must have one. */
+struct of_entry *of_policy_evict_negative(struct of_policy *policy);
 
 /* These two take time for each entry. The first moves about half of them to an empty policy, and
  * the second moves all of `from`'s. Entries keep their queue, their credit and their order. */

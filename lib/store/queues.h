@@ -41,17 +41,18 @@ static inline void of_set_standing(struct of_entry *entry, unsigned standing, un
     entry->policy = (uint16_t)(stamp << OF_STAMP_SHIFT | standing);
 }
 
-static inline bool of_is_visited(struct of_entry *entry)
+static inline bool of_was_used(struct of_entry *entry)
 {
-    return atomic_load_explicit(&entry->visited, memory_order_relaxed);
+    return atomic_load_explicit(&entry->used, memory_order_relaxed);
 }
 
-/* Not an exchange, which would cost more than the rare hit that is lost in between. */
-static inline bool of_take_visit(struct of_entry *entry)
+/* Clears the flag that a hit sets, and returns whether it was set. A hit between the two steps is
+ * lost, which is rare and costs less than an atomic exchange would. */
+static inline bool of_take_use(struct of_entry *entry)
 {
-    if (!of_is_visited(entry))
+    if (!of_was_used(entry))
         return false;
-    atomic_store_explicit(&entry->visited, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->used, 0, memory_order_relaxed);
     return true;
 }
 
@@ -67,9 +68,11 @@ static inline void of_ring_append(struct of_link **first, struct of_link *link)
 
 static inline void of_ring_remove(struct of_link **first, struct of_link *link)
 {
+    struct of_link *prev = link->prev, *next = link->next;
     if (*first == link)
-        *first = of_linked(link) ? link->next : NULL;
-    of_unlink(link);
+        *first = next != link ? next : NULL;
+    prev->next = next;
+    next->prev = prev;
 }
 
 /* Puts an entry at the end of the queue that the standing names. The young come last, so none may
@@ -94,13 +97,14 @@ static inline void of_pass_halfway(struct of_queues *queues)
     queues->halfway = --queues->young_count ? queues->halfway->next : NULL;
 }
 
-/* Makes young entries old, and unvisited, if they are over half of the small queue. One step keeps
- * pace with an add, and a second catches up after old entries have left. */
-static inline void of_queues_age(struct of_queues *queues)
+/* Adds a young entry, and makes others old and unused if the young are over half of the small queue.
+ * One step keeps pace with the adds, and a second catches up after old entries have left. */
+OF_INLINE void of_queues_add_young(struct of_queues *queues, struct of_entry *entry, unsigned stamp)
 {
+    of_queues_add(queues, entry, OF_YOUNG, stamp);
     for (int steps = 0; steps < 2 && queues->young_count > queues->small_count / 2; steps++) {
         struct of_entry *aged = of_queued(queues->halfway);
-        of_take_visit(aged);
+        of_take_use(aged);
         aged->policy += OF_OLD - OF_YOUNG;
         of_pass_halfway(queues);
     }
@@ -115,10 +119,12 @@ OF_INLINE void of_queues_remove(struct of_queues *queues, struct of_entry *entry
         of_ring_remove(&queues->hand, &entry->link);
         return;
     }
-    if (queues->halfway == &entry->link)
-        of_pass_halfway(queues);
-    else if (standing == OF_YOUNG)
-        queues->young_count--;
+    if (of_unlikely(standing == OF_YOUNG)) {
+        if (queues->halfway == &entry->link)
+            of_pass_halfway(queues);
+        else
+            queues->young_count--;
+    }
     queues->small_count--;
     of_ring_remove(&queues->oldest, &entry->link);
 }

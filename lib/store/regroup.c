@@ -1,8 +1,43 @@
 #include "store/regroup.h"
 
+#include "store/limits.h"
+
 #include <assert.h>
 
-/* To the analysis, which knows only kinds of lock, the second shard's is covered by the first's. */
+/* A crowded cache splits sooner, at this part of the usual count, until it has so many shards. Smaller
+ * shards evict a little worse, but one lock for all threads would cost them more. */
+enum { CROWDED_SPLIT_SHARE = 12, CROWDED_SHARDS = 16 };
+
+static uint32_t entries_to_split(struct of_store *store, unsigned slots)
+{
+    return slots > OF_SLOTS / CROWDED_SHARDS && of_is_crowded(store)
+               ? OF_SHARD_ENTRIES / CROWDED_SPLIT_SHARE + 1
+               : OF_SHARD_ENTRIES;
+}
+
+/* The most that two siblings of so many slots each may have together. */
+static uint32_t entries_to_merge(struct of_store *store, unsigned slots)
+{
+    return entries_to_split(store, 2 * slots) * 3 / 4;
+}
+
+/* Under the shard's lock this is exact, and otherwise a hint. */
+static bool should_split(struct of_store *store, struct of_shard *shard)
+{
+    unsigned slots = of_shard_slots(shard);
+    return slots > 1 && atomic_load_explicit(&shard->entries, memory_order_relaxed) >=
+                            entries_to_split(store, slots);
+}
+
+bool of_may_regroup(struct of_store *store, struct of_shard *shard)
+{
+    unsigned slots = of_shard_slots(shard);
+    return should_split(store, shard) ||
+           (slots < OF_SLOTS && atomic_load_explicit(&shard->entries, memory_order_relaxed) <=
+                                    entries_to_merge(store, slots) / 2);
+}
+
+/* The thread safety analysis knows only kinds of lock, so it must not see a second one taken. */
 static void lock_second(struct of_shard *shard) OF_REQUIRES(of_shard_lock)
 {
     of_lock(&shard->lock);
@@ -78,7 +113,7 @@ static bool split_table(struct of_store *store, struct of_shard *shard, struct o
 }
 
 /* Returns the shard of the upper half; NULL without memory. */
-static struct of_shard *split(struct of_store *store, struct of_shard *lower,
+static struct of_shard *split_shard(struct of_store *store, struct of_shard *lower,
                               struct of_retired *retired) OF_REQUIRES(of_shard_lock)
 {
     unsigned half = of_shard_slots(lower) / 2;
@@ -88,6 +123,7 @@ static struct of_shard *split(struct of_store *store, struct of_shard *lower,
         return NULL;
     lock_second(upper);
     assert(!of_shard_slots(upper));
+    of_return_spare(store, lower);
     set_slots(lower, half);
     set_slots(upper, half);
     of_policy_split(&lower->policy, &upper->policy, is_in_or_above, &upper->first_slot);
@@ -108,7 +144,7 @@ void of_presplit(struct of_store *store, unsigned shards)
         struct of_retired none = {0};
         struct of_shard *shard = of_lock_slot(store, slot);
         if (of_shard_slots(shard) == 1 || of_shard_slots(shard) <= OF_SLOTS / shards ||
-            !split(store, shard, &none))
+            !split_shard(store, shard, &none))
             slot = of_shard_end(shard);
         of_unlock_shard(shard);
     }
@@ -117,17 +153,17 @@ void of_presplit(struct of_store *store, unsigned shards)
 /* ---- Merging ---- */
 
 /* Under their locks this is exact, and otherwise a hint. */
-static bool should_merge(struct of_shard *lower, struct of_shard *upper)
+static bool should_merge(struct of_store *store, struct of_shard *lower, struct of_shard *upper)
 {
     unsigned slots = of_shard_slots(lower);
     uint64_t entries = atomic_load_explicit(&lower->entries, memory_order_relaxed);
     return slots && !(lower->first_slot & slots) &&
            upper->first_slot == lower->first_slot + slots && of_shard_slots(upper) == slots &&
            entries + atomic_load_explicit(&upper->entries, memory_order_relaxed) <=
-               OF_MERGED_ENTRIES;
+               entries_to_merge(store, slots);
 }
 
-static bool merge(struct of_store *store, struct of_shard *lower, struct of_shard *upper,
+static bool merge_shards(struct of_store *store, struct of_shard *lower, struct of_shard *upper,
                   struct of_retired *retired) OF_REQUIRES(of_shard_lock)
 {
     struct of_table table;
@@ -137,6 +173,8 @@ static bool merge(struct of_store *store, struct of_shard *lower, struct of_shar
         return false;
     of_copy_entries(store, &table, &lower->table, 0, OF_SLOTS);
     of_copy_entries(store, &table, &upper->table, 0, OF_SLOTS);
+    of_return_spare(store, lower);
+    of_return_spare(store, upper);
     set_slots(lower, 2 * of_shard_slots(lower));
     set_slots(upper, 0);
     of_policy_merge(&lower->policy, &upper->policy);
@@ -159,11 +197,11 @@ static struct of_shard *merge_with_sibling(struct of_store *store, struct of_sha
     struct of_shard *sibling = of_atomic_load(&store->shards[sibling_slot], acquire);
     struct of_shard *lower = sibling->first_slot < shard->first_slot ? sibling : shard;
     struct of_shard *upper = lower == shard ? sibling : shard;
-    if (!should_merge(lower, upper))
+    if (!should_merge(store, lower, upper))
         return NULL;
     of_lock_shard(lower);
     lock_second(upper);
-    bool merged = should_merge(lower, upper) && merge(store, lower, upper, retired);
+    bool merged = should_merge(store, lower, upper) && merge_shards(store, lower, upper, retired);
     unlock_second(upper);
     of_unlock_shard(lower);
     return merged ? lower : NULL;
@@ -176,16 +214,33 @@ static void watch_deadlines(struct of_store *store, struct of_shard *shard)
         of_alarm_request(&store->alarm, of_shard_next_deadline(shard));
 }
 
+static void split_as_due(struct of_store *store, struct of_shard *shard, struct of_retired *retired)
+{
+    /* A stack of the shards that may have to split again. */
+    struct of_shard *pending[OF_SLOT_BITS + 1] = {shard};
+    for (int count = 1; count;) {
+        struct of_shard *lower = pending[count - 1];
+        of_lock_shard(lower);
+        struct of_shard *upper = count <= OF_SLOT_BITS && should_split(store, lower)
+                                     ? split_shard(store, lower, retired)
+                                     : NULL;
+        of_unlock_shard(lower);
+        watch_deadlines(store, upper);
+        /* Only a cache that has just become crowded is several splits behind. */
+        if (!of_is_crowded(store))
+            return;
+        if (upper)
+            pending[count++] = upper;
+        else
+            count--;
+    }
+}
+
 void of_regroup(struct of_store *store, struct of_shard *shard, struct of_retired *retired)
 {
-    if (atomic_load_explicit(&shard->entries, memory_order_relaxed) < OF_SHARD_ENTRIES) {
+    if (should_split(store, shard))
+        split_as_due(store, shard, retired);
+    else
         while ((shard = merge_with_sibling(store, shard, retired)))
             watch_deadlines(store, shard);
-        return;
-    }
-    of_lock_shard(shard);
-    bool due = shard->table.count >= OF_SHARD_ENTRIES && of_shard_slots(shard) > 1;
-    struct of_shard *upper = due ? split(store, shard, retired) : NULL;
-    of_unlock_shard(shard);
-    watch_deadlines(store, upper);
 }

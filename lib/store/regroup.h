@@ -5,7 +5,16 @@
 #ifndef OF_STORE_REGROUP_H
 #define OF_STORE_REGROUP_H
 
-#include "store/store.h"
+#include "store/crowding.h"
+
+/* A shard splits at this many entries, and two merge at three quarters of it together. With half as
+ * many in each, they evict as well as one would. The schedule explorer builds with fewer. */
+#ifndef OF_SHARD_ENTRIES
+#define OF_SHARD_ENTRIES 1024
+#endif
+
+/* Whether the shard's count is one at which it splits, or merges if its sibling is small too. */
+bool of_may_regroup(struct of_store *store, struct of_shard *shard);
 
 /* Splits the shard, or merges it with its sibling and so on up, as far as their sizes call for and
  * memory allows. No shard's lock may be held. */

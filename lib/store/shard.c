@@ -16,7 +16,7 @@ OF_UNCHECKED_LOCKING struct of_shard *of_shard_new(struct of_store *store, unsig
     of_mutex_init(&shard->lock);
     of_table_init(&shard->table);
     of_flight_table_init(&shard->flights);
-    of_policy_init(&shard->policy, &store->allocator, store->options.eviction);
+    of_policy_init(&shard->policy, &store->allocator, store->options.eviction, &store->use_mark);
     shard->next = of_newest_shard(store);
     while (!of_atomic_compare_exchange(&store->newest_shard, &shard->next, shard)) {
     }
@@ -51,10 +51,11 @@ void of_shard_set_table(struct of_store *store, struct of_shard *shard,
     if (block)
         of_retired_add(retired, block, of_entry_charge(block), shard->table.root);
     shard->table = *table;
-    of_shard_announce(store, shard);
+    atomic_store_explicit(&shard->entries, table->count, memory_order_relaxed);
+    of_shard_announce_death(store, shard);
 }
 
-void of_shard_rebuild(struct of_store *store, struct of_shard *shard, size_t count,
+OF_NOINLINE void of_shard_rebuild(struct of_store *store, struct of_shard *shard, size_t count,
                       struct of_retired *retired)
 {
     struct of_table table;

@@ -1,9 +1,22 @@
 /*
- * A cache's state. Each key has one owner, its shard, whose mutex guards the key's entry, its
- * flight and its place in the eviction policy.
+ * A cache's state, which is divided into shards. A cache begins with one shard for all slots. A shard
+ * that grows splits its slots in two, and two that have shrunk merge again (regroup.h), so that a
+ * small cache is small and evicts as one.
  *
- * A cache begins with one shard for all slots. A shard that grows splits its slots in two, and two
- * that have shrunk merge again (regroup.h), so that a small cache is small and evicts as one.
+ * Whenever a shard's lock is free, all of this holds for the shard:
+ *
+ * 1. It owns an aligned run of slots whose length is a power of two, or none. For each of them,
+ *    `shards` names it and `roots` names its table. Every slot has exactly one owner.
+ * 2. Its table has the entries whose keys are in those slots, at most one for each key, and holds one
+ *    reference to each. Its flight table has the loads of those keys.
+ * 3. Its policy has exactly the entries of its table.
+ * 4. The tags of those entries, and of the failures that they remember, are in the tag index.
+ * 5. No entry dies before the time that the table's expiry index has for its group. The earliest of
+ *    those times is in `shard_deaths`, at the shard's first slot.
+ * 6. The cache's `claimed` room includes the shard's entries, their charges, and its spare room,
+ *    which is not negative (limits.h).
+ * 7. An entry that has left the table is in `retired`, or with the change that removed it, or with
+ *    the reclaimer. It keeps the table's reference until no reader can have it pinned.
  */
 #ifndef OF_STORE_SHARD_H
 #define OF_STORE_SHARD_H
@@ -22,22 +35,37 @@
 OF_LOCK_KIND(of_shard_lock);
 OF_LOCK_KIND(of_eviction_lock);
 
+/* Room that a shard has claimed from the cache's limits and does not use; see limits.h. */
+struct of_spare_room {
+    struct of_usage room;
+    uint64_t most_entries, most_bytes; /* what it may keep; 0 unless the cache is crowded */
+};
+
+/* How often one thread's store in a shard has followed another's; see crowding.h. */
+struct of_turns {
+    const void *latest_thread;
+    unsigned count;
+    int64_t since;
+};
+
 /* A shard that is merged into another waits, empty, for the next split at its first slot. So its
  * address is safe to lock for as long as the cache lives. */
 struct of_shard {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;
     unsigned first_slot;
-    /* A power of two, or 0 while it is merged. It and the next two change under the lock, and
-     * without it are hints. */
+    /* The number of slots is 0 while the shard is merged. It and the next two change under the lock,
+     * and are only hints to a thread that reads them without it. */
     _Atomic unsigned slots;
     _Atomic uint32_t entries;
     _Atomic bool has_retired;
+    struct of_turns turns OF_GUARDED_BY(of_shard_lock);
+    struct of_spare_room spare OF_GUARDED_BY(of_shard_lock);
     struct of_table table OF_GUARDED_BY(of_shard_lock);
     struct of_flight_table flights OF_GUARDED_BY(of_shard_lock);
     struct of_policy policy OF_GUARDED_BY(of_shard_lock);
-    /* Removed, and too few as yet to be worth the reclaimer's lock. */
+    /* Entries that were removed, and are too few as yet to be worth the reclaimer's lock. */
     struct of_retired retired OF_GUARDED_BY(of_shard_lock);
-    size_t largest_charge OF_GUARDED_BY(of_shard_lock); /* or more */
+    size_t largest_charge OF_GUARDED_BY(of_shard_lock); /* no entry has a larger one */
     uint64_t counts[OF_SHARD_COUNTERS] OF_GUARDED_BY(of_shard_lock);
     _Atomic uint64_t finished_later; /* loads led here that finished outside the lock */
     struct of_write_log writes OF_GUARDED_BY(of_shard_lock);
@@ -57,6 +85,8 @@ struct of_store {
     struct of_clock clock;
     /* Closed before close takes each shard's lock, so that needs no ordering of its own. */
     _Atomic int state;
+    /* What a hit writes to its entry. It is 1, except under eviction by recency (recency.h). */
+    _Atomic uint8_t use_mark;
     /* No value is due for a refresh earlier than this before it expires. Orders nothing. */
     _Atomic int64_t longest_refresh_ahead;
     struct of_counters counters;
@@ -71,12 +101,17 @@ struct of_store {
     unsigned value_fields;                 /* the optional fields that the options call for */
     _Atomic size_t max_entries, max_bytes; /* SIZE_MAX for none */
     _Atomic bool refreshes_shorten;        /* a refresh has halved a value's life; orders nothing */
+    _Atomic bool reports_removals; /* there is a listener, an observer or a recording */
+    _Atomic(struct of_observers *) observers; /* NULL until the cache is first observed */
+    _Atomic int64_t crowded_until; /* INT64_MIN unless the cache is crowded; orders nothing */
     struct of_alarm alarm;
 
-    /* Once the cache is full, one entry in and one like it out leaves these alone. */
+    /* The room that is taken within the limits; see limits.h. All of it is seq_cst. */
     _Alignas(OF_CACHE_LINE) struct {
         _Atomic int64_t entries, low_bytes, high_bytes;
-    } stored;
+    } claimed;
+    _Atomic size_t reserved_bytes; /* the part of that which is for loads under way */
+    _Atomic unsigned lent;         /* the limits, as OF_ENTRY_LIMIT and so on, that have loans out */
 
     /* No entry dies before this, and none of a shard before the time at its first slot. */
     _Alignas(OF_CACHE_LINE) _Atomic int64_t next_death;
@@ -84,7 +119,7 @@ struct of_store {
 
     /* For evicting from a shard other than that of the new entry. */
     struct of_mutex eviction_mutex;
-    unsigned eviction_turn OF_GUARDED_BY(of_eviction_lock);
+    unsigned eviction_turn OF_GUARDED_BY(of_eviction_lock); /* the slot that gave the last victim */
     struct of_counter_row shared_counts;
     struct of_reclaimer reclaimer;
     struct of_tags tags;
@@ -201,17 +236,15 @@ void of_shard_set_table(struct of_store *store, struct of_shard *shard,
 void of_shard_rebuild(struct of_store *store, struct of_shard *shard, size_t count,
                       struct of_retired *retired) OF_REQUIRES(of_shard_lock);
 
-/* Tells other threads of a change to its count, or to the earliest death in its table. True for the
- * latter. */
-static inline bool of_shard_announce(struct of_store *store, struct of_shard *shard)
+/* Tells other threads of the earliest death in the shard's table. True if that has changed. */
+OF_INLINE bool of_shard_announce_death(struct of_store *store, struct of_shard *shard)
     OF_REQUIRES(of_shard_lock)
 {
-    atomic_store_explicit(&shard->entries, shard->table.count, memory_order_relaxed);
     _Atomic int64_t *announced = &store->shard_deaths[shard->first_slot];
     int64_t death = of_expiry_index_earliest(&shard->table.expiry);
-    if (death == atomic_load_explicit(announced, memory_order_relaxed))
+    if (of_likely(death == atomic_load_explicit(announced, memory_order_relaxed)))
         return false;
-    of_atomic_store(announced, death, seq_cst); /* pairs with update_next_death in change.c */
+    of_atomic_store(announced, death, seq_cst); /* pairs with update_next_death in sweep.c */
     of_atomic_lower(&store->next_death, death);
     return true;
 }

@@ -27,7 +27,9 @@ static size_t comfortable(uint32_t buckets)
 void of_table_init(struct of_table *table)
 {
     static struct of_bucket no_buckets; /* nothing writes to it */
-    *table = (struct of_table){.buckets = {&no_buckets, 1}, .root = (const char *)&no_buckets};
+    *table = (struct of_table){.buckets = {&no_buckets, 1},
+                               .expiry = of_expiry_index_empty(),
+                               .root = (const char *)&no_buckets};
 }
 
 bool of_table_new(struct of_table *table, size_t count, const oneflight_allocator *allocator)
@@ -74,7 +76,7 @@ void of_table_insert(struct of_table *table, struct of_entry *entry, uint64_t ha
         if (free_cells) {
             unsigned cell = of_first_cell(free_cells);
             of_atomic_store(&bucket->cells[cell], entry, release);
-            of_atomic_store(&bucket->control, control | of_table_tag(hash) << (8 * cell), release);
+            of_atomic_store(&bucket->control, control | of_fingerprint(hash) << (8 * cell), release);
             of_expiry_index_lower(&table->expiry, index / OF_GROUP_BUCKETS, dead_at);
             table->count++;
             return;
@@ -124,11 +126,11 @@ void of_table_remove(struct of_table *table, struct of_entry *entry, uint64_t ha
     table->count--;
 }
 
-/* The high bit of each cell's byte that is in the part. A free cell counts as a tag of 0. */
+/* The high bit of each cell's byte that is in the part. A free cell counts as a fingerprint of 0. */
 static uint64_t cells_in_part(uint64_t control, struct of_part part)
 {
-    uint64_t difference = (control & part.mask * OF_EACH_TAG) ^ part.bits * OF_EACH_TAG;
-    return ~(difference + 0x7f * OF_EACH_TAG) & OF_EACH_TAG << 7;
+    uint64_t difference = (control & part.mask * OF_EACH_CELL) ^ part.bits * OF_EACH_CELL;
+    return ~(difference + 0x7f * OF_EACH_CELL) & OF_EACH_CELL << 7;
 }
 
 size_t of_table_group(const struct of_table *table, uint32_t group, struct of_part part,

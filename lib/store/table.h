@@ -1,7 +1,7 @@
 /*
  * One shard's hash table. One writer at a time changes it while any number of readers search it.
  *
- * A bucket is a cache line: seven entries, a byte of each one's hash, and a count of the entries
+ * A bucket is a cache line: seven entries, a byte of each one's hash (its fingerprint), and a count of the entries
  * that found it full and went on. A search stops at the first bucket whose count is zero. Removal
  * takes the counts back, so there are no tombstones and churn does not wear the table out.
  *
@@ -18,10 +18,11 @@ enum { OF_BUCKET_CELLS = 7, OF_PASSED_SHIFT = 8 * OF_BUCKET_CELLS };
 
 typedef _Atomic(struct of_entry *) of_cell;
 
-/* The writer's releases of both go to the acquires of a search. */
+/* The writer stores both fields with release, and a search loads them with acquire. */
 struct of_bucket {
-    _Alignas(
-        OF_CACHE_LINE) _Atomic uint64_t control; /* a tag for each cell, 0 if free; the count */
+    /* A byte for each cell, which is its entry's fingerprint or 0 if it is free; and then the count.
+     */
+    _Alignas(OF_CACHE_LINE) _Atomic uint64_t control;
     of_cell cells[OF_BUCKET_CELLS];
 };
 
@@ -54,10 +55,10 @@ OF_INLINE struct of_buckets of_root_buckets(const char *root)
     return (struct of_buckets){(void *)(root - size_class), of_class_size(size_class)};
 }
 
-OF_INLINE uint64_t of_table_tag(uint64_t hash)
+OF_INLINE uint64_t of_fingerprint(uint64_t hash)
 {
-    uint64_t tag = (hash >> 32) & 0xff;
-    return tag + !tag;
+    uint64_t fingerprint = (hash >> 32) & 0xff;
+    return fingerprint + !fingerprint;
 }
 
 OF_INLINE uint32_t of_home_bucket(struct of_buckets buckets, uint64_t hash)
@@ -65,13 +66,13 @@ OF_INLINE uint32_t of_home_bucket(struct of_buckets buckets, uint64_t hash)
     return (uint32_t)(((hash & UINT32_MAX) * buckets.count) >> 32);
 }
 
-#define OF_EACH_TAG UINT64_C(0x0001010101010101)
+#define OF_EACH_CELL UINT64_C(0x0001010101010101)
 
-/* The high bit of each cell's byte that equals `tag`. Bits above the lowest may be false. */
-OF_INLINE uint64_t of_matching_cells(uint64_t control, uint64_t tag)
+/* The high bit of each cell's byte that equals `fingerprint`. Bits above the lowest may be false. */
+OF_INLINE uint64_t of_matching_cells(uint64_t control, uint64_t fingerprint)
 {
-    uint64_t difference = control ^ (tag * OF_EACH_TAG);
-    return (difference - OF_EACH_TAG) & ~difference & (OF_EACH_TAG << 7);
+    uint64_t difference = control ^ (fingerprint * OF_EACH_CELL);
+    return (difference - OF_EACH_CELL) & ~difference & (OF_EACH_CELL << 7);
 }
 
 OF_INLINE unsigned of_first_cell(uint64_t matches)
@@ -82,7 +83,7 @@ OF_INLINE unsigned of_first_cell(uint64_t matches)
 /* The stride has no factor of 2 or 3, so it reaches every bucket of any size class. */
 OF_INLINE uint32_t of_next_bucket(struct of_buckets buckets, uint32_t index, uint64_t hash)
 {
-    return (index + 6 * (uint32_t)of_table_tag(hash) + 1) % buckets.count;
+    return (index + 6 * (uint32_t)of_fingerprint(hash) + 1) % buckets.count;
 }
 
 /* Goes through the cells that may hold a key with this hash. */
@@ -97,7 +98,7 @@ OF_INLINE void of_probe_bucket(struct of_probe *probe, uint32_t index)
 {
     probe->index = index;
     probe->control = of_atomic_load(&probe->buckets.at[index].control, acquire);
-    probe->matches = of_matching_cells(probe->control, of_table_tag(probe->hash));
+    probe->matches = of_matching_cells(probe->control, of_fingerprint(probe->hash));
 }
 
 OF_INLINE struct of_probe of_probe_begin(struct of_buckets buckets, uint64_t hash)
@@ -162,7 +163,7 @@ static inline uint32_t of_table_groups(const struct of_table *table)
     return (table->buckets.count + OF_GROUP_BUCKETS - 1) / OF_GROUP_BUCKETS;
 }
 
-/* The keys whose tags have these low bits. A key is in the same part in every table, and a part can
+/* The keys whose fingerprints have these low bits. A key is in the same part in every table, and a part can
  * be picked out without reading an entry. All zeros is the whole. */
 struct of_part {
     uint8_t mask; /* below 0x80 */
@@ -171,7 +172,7 @@ struct of_part {
 
 static inline bool of_part_has(struct of_part part, uint64_t hash)
 {
-    return (of_table_tag(hash) & part.mask) == part.bits;
+    return (of_fingerprint(hash) & part.mask) == part.bits;
 }
 
 /* Copies out a group's entries of that part, and starts fetching them. Returns their number. */

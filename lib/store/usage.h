@@ -12,12 +12,23 @@ struct of_usage {
     int64_t entries, low_bytes, high_bytes;
 };
 
-/* `sign` is 1 or -1. */
+/* `sign` is 1 or -1, here and below. */
+static inline void of_usage_add_bytes(struct of_usage *usage, int sign, uint64_t bytes)
+{
+    usage->low_bytes += sign * (int64_t)(bytes & UINT32_MAX);
+    usage->high_bytes += sign * (int64_t)(bytes >> 32);
+}
+
+/* Adds or deducts one entry. */
 static inline void of_usage_add(struct of_usage *usage, int sign, uint64_t charge)
 {
     usage->entries += sign;
-    usage->low_bytes += sign * (int64_t)(charge & UINT32_MAX);
-    usage->high_bytes += sign * (int64_t)(charge >> 32);
+    of_usage_add_bytes(usage, sign, charge);
+}
+
+static inline struct of_usage of_usage_negated(struct of_usage usage)
+{
+    return (struct of_usage){-usage.entries, -usage.low_bytes, -usage.high_bytes};
 }
 
 static inline struct of_usage of_usage_sum(struct of_usage a, struct of_usage b)
@@ -26,7 +37,7 @@ static inline struct of_usage of_usage_sum(struct of_usage a, struct of_usage b)
                              a.high_bytes + b.high_bytes};
 }
 
-/* From 0 to SIZE_MAX. */
+/* The bytes as one number, which saturates at 0 and at SIZE_MAX. */
 static inline size_t of_usage_bytes(struct of_usage usage)
 {
     int64_t high = usage.high_bytes + (usage.low_bytes >> 32);

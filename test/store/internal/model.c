@@ -11,9 +11,9 @@ struct model *model_new(size_t keys, size_t limit, uint64_t eviction)
 {
     struct model *model = malloc(sizeof *model);
     *model =
-        (struct model){.items = calloc(keys, sizeof(struct item)), .keys = keys, .limit = limit};
+        (struct model){.items = calloc(keys, sizeof(struct item)), .keys = keys, .limit = limit, .use_mark = 1};
     model->allocator = allocator_of(&model->heap);
-    of_policy_init(&model->policy, &model->allocator, eviction);
+    of_policy_init(&model->policy, &model->allocator, eviction, &model->use_mark);
     return model;
 }
 
@@ -36,7 +36,7 @@ static void add(struct model *model, size_t key, unsigned standing)
     *item = (struct item){.entry.key_size = sizeof item->key, .key = key};
     oneflight_duration cost = model->cost_of ? model->cost_of(model, key) : 0;
     *of_entry_cost(&item->entry) = cost ? of_cost_encode(cost) : 0;
-    of_policy_add(&model->policy, &item->entry, standing);
+    of_policy_add(&model->policy, &item->entry, of_entry_hash(&item->entry, 0), standing);
 }
 
 bool model_has(const struct model *model, size_t key)
@@ -47,7 +47,7 @@ bool model_has(const struct model *model, size_t key)
 bool model_get(struct model *model, size_t key)
 {
     if (model_has(model, key)) {
-        of_entry_visit(&model->items[key].entry);
+        of_entry_mark_used(&model->items[key].entry, model->use_mark);
         return true;
     }
     while (of_policy_count(&model->policy) >= model->limit)
@@ -110,7 +110,7 @@ static bool is_odd(struct of_entry *entry, const void *context)
 void model_regroup(struct model *model)
 {
     struct of_policy half;
-    of_policy_init(&half, &model->allocator, model->policy.eviction);
+    of_policy_init(&half, &model->allocator, model->policy.eviction, &model->use_mark);
     of_policy_split(&model->policy, &half, is_odd, NULL);
     of_policy_merge(&model->policy, &half);
 }

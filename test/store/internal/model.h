@@ -13,6 +13,7 @@ struct item {
 
 struct model {
     struct of_policy policy;
+    _Atomic uint8_t use_mark;
     struct heap heap;
     oneflight_allocator allocator;
     struct item *items; /* by key */

@@ -1,6 +1,7 @@
 /* The rows that a load offers for other keys: which are stored, and which writes keep them out. */
 #include "cache/cache.h"
 #include "store/offer.h"
+#include "store/regroup.h"
 #include "store/store.h"
 #include "support/rig.h"
 

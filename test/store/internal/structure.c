@@ -63,7 +63,7 @@ static size_t touched_by_miss(struct model *model, size_t key)
     return touched;
 }
 
-static void visit_all(struct model *model)
+static void use_all(struct model *model)
 {
     for (size_t key = 0; key < model->keys; key++)
         if (model_has(model, key))
@@ -75,36 +75,44 @@ Test(structure, a_miss_touches_few_entries_though_all_are_hot)
     enum { LIMIT = 5000 };
     struct model *model = model_new(2 * LIMIT + 2, LIMIT, ONEFLIGHT_EVICTION_DEFAULT);
     model_sweep(model, 0, LIMIT);
-    visit_all(model);
+    use_all(model);
     cr_assert_lt(touched_by_miss(model, 2 * LIMIT), 40, "in the main queue");
 
     model_sweep(model, LIMIT, LIMIT);
-    visit_all(model);
+    use_all(model);
     cr_assert_gt(model->policy.queues.small_count, 64);
     cr_assert_lt(touched_by_miss(model, 2 * LIMIT + 1), 40, "in the small queue");
 
     for (size_t key = 2 * LIMIT - 200; key < 2 * LIMIT; key++) {
-        visit_all(model);
+        use_all(model);
         if (!model_has(model, key) && key % 10 == 0)
             cr_assert_lt(touched_by_miss(model, key), 80, "for a key that the ghost knows");
     }
     model_free(model);
 }
 
-Test(structure, the_other_policies_bound_a_miss_too)
+Test(structure, eviction_by_cost_bounds_a_miss_too)
 {
     enum { LIMIT = 2000 };
-    for (uint64_t eviction = ONEFLIGHT_EVICTION_COST; eviction < POLICIES; eviction++) {
-        struct model *model = model_new(2 * LIMIT, LIMIT, eviction);
-        model->cost_of = any_cost;
-        for (int i = 0; i < 10 * LIMIT; i++)
-            model_get(model, model_random(model, model->keys));
-        for (size_t key = 0; key < 200; key++) {
-            visit_all(model);
-            cr_assert_lt(touched_by_miss(model, key), 110);
-        }
-        model_free(model);
+    struct model *model = model_new(2 * LIMIT, LIMIT, ONEFLIGHT_EVICTION_COST);
+    model->cost_of = any_cost;
+    for (int i = 0; i < 10 * LIMIT; i++)
+        model_get(model, model_random(model, model->keys));
+    for (size_t key = 0; key < 200; key++) {
+        use_all(model);
+        cr_assert_lt(touched_by_miss(model, key), 110);
     }
+    model_free(model);
+}
+
+Test(structure, eviction_by_recency_passes_2048_entries_at_most)
+{
+    enum { LIMIT = 10000 };
+    struct model *model = model_new(LIMIT + 1, LIMIT, ONEFLIGHT_EVICTION_RECENCY);
+    model_sweep(model, 0, LIMIT);
+    use_all(model);
+    cr_assert_leq(touched_by_miss(model, LIMIT), 2048 + 2); /* and the new entry's neighbours */
+    model_free(model);
 }
 
 Test(structure, regrouping_keeps_each_entrys_rank)
@@ -184,7 +192,7 @@ Test(structure, an_entry_used_often_outlasts_those_used_once_since)
     model_sweep(model, 0, 3);
     for (size_t i = 0; i < sizeof uses / sizeof *uses; i++) {
         model_get(model, uses[i]);
-        model_replace(model, uses[i]); /* turns the visit into credit */
+        model_replace(model, uses[i]); /* turns the use into credit */
     }
     cr_assert_eq(model_evict(model), 1);
     cr_assert_eq(model_evict(model), 2);

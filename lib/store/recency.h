@@ -1,0 +1,31 @@
+/*
+ * Eviction by recency, which comes close to LRU although a hit moves nothing in a list.
+ *
+ * The cache counts epochs, some dozens of them in the time in which it replaces all its values. A hit
+ * writes the number of the epoch into its entry, so each entry tells its age. A hand goes round the
+ * main queue, evicts the entries that its last lap has shown to be among the oldest, and notes the
+ * oldest of the rest for the next lap.
+ *
+ * Epochs are numbered modulo 256. An entry whose age has wrapped costs a wrong guess and nothing else.
+ */
+#ifndef OF_STORE_RECENCY_H
+#define OF_STORE_RECENCY_H
+
+#include "store/queues.h"
+
+struct of_recency {
+    _Atomic uint8_t *epoch; /* the cache's, which all its shards advance; it orders nothing */
+    uint32_t adds;          /* since this shard first saw `seen_epoch` */
+    uint32_t left_in_lap;
+    uint32_t oldest_count; /* how many of the entries passed in this lap were used in `oldest` */
+    uint8_t seen_epoch, oldest;
+    uint8_t due; /* entries that were last used in this epoch or before are evicted */
+    bool has_due;
+};
+
+void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct of_entry *entry);
+
+/* Returns a victim that is still in the queue, which must not be empty. */
+struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues *queues);
+
+#endif
