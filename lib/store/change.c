@@ -11,7 +11,8 @@ OF_NOINLINE void of_change_complete_now(struct of_store *store, struct of_change
     struct of_removed *removed = &change->removed;
     int64_t upkeep_from = of_atomic_load(&store->next_death, seq_cst);
     if (removed->retired.entries.count || removed->to_report.count) {
-        size_t entries = (size_t)atomic_load_explicit(&store->claimed.entries, memory_order_relaxed);
+        size_t entries =
+            (size_t)atomic_load_explicit(&store->claimed.entries, memory_order_relaxed);
         /* An object or a report may be left waiting. */
         bool awaited = removed->retired.objects || removed->to_report.count;
         change->work = of_retire(&store->reclaimer, removed, entries);

@@ -1,5 +1,5 @@
-/* The second and third step of a change (store.h), which concern the whole cache. No lock may be held
- * for them. */
+/* The second and third step of a change (store.h), which concern the whole cache. No lock may be
+ * held for them. */
 #ifndef OF_STORE_CHANGE_H
 #define OF_STORE_CHANGE_H
 
@@ -16,7 +16,8 @@ static inline oneflight_duration of_upkeep_delay(const struct of_store *store)
 
 void of_change_complete_now(struct of_store *store, struct of_change *change);
 
-/* Afterwards the limits hold again. It calls nothing of the program's but its clock and allocator. */
+/* Afterwards the limits hold again. It calls nothing of the program's but its clock and allocator.
+ */
 OF_INLINE void of_change_complete(struct of_store *store, struct of_change *change)
 {
     if (of_unlikely(change->unfinished))

@@ -3,9 +3,9 @@
  * little precision so that its threads do not all write to one cache line: its shards keep spare
  * room (limits.h), and a small cache splits into more shards (regroup.h).
  *
- * What counts is the rate at which one thread's store follows another's in the same shard, since each
- * such turn moves the shard's lines between cores. A cache in which one thread stores, or a pool of
- * them at a modest rate, is never crowded.
+ * What counts is the rate at which one thread's store follows another's in the same shard, since
+ * each such turn moves the shard's lines between cores. A cache in which one thread stores, or a
+ * pool of them at a modest rate, is never crowded.
  */
 #ifndef OF_STORE_CROWDING_H
 #define OF_STORE_CROWDING_H

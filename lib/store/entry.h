@@ -254,8 +254,8 @@ static inline oneflight_duration of_cost_decode(uint16_t cost)
     return cost ? (oneflight_duration)(leading >> (63 - steps / OF_COST_STEPS)) : 0;
 }
 
-/* This is all that a hit tells the policy. It writes only if the entry lacks the mark, so the readers
- * of a hot entry keep sharing its cache line. */
+/* This is all that a hit tells the policy. It writes only if the entry lacks the mark, so the
+ * readers of a hot entry keep sharing its cache line. */
 static inline void of_entry_mark_used(struct of_entry *entry, uint8_t mark)
 {
     if (atomic_load_explicit(&entry->used, memory_order_relaxed) != mark)

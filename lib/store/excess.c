@@ -11,8 +11,8 @@ static unsigned broken_limit(struct of_store *store, const struct of_change *cha
     return of_store_exceeded(store, of_store_usage(store), change->excess);
 }
 
-/* Evicts one entry from the slot's shard, if that is still needed. False if it was and the shard has
- * none, or with `negatives_only` no surplus of negative entries. */
+/* Evicts one entry from the slot's shard, if that is still needed. False if it was and the shard
+ * has none, or with `negatives_only` no surplus of negative entries. */
 static bool evict_from(struct of_store *store, unsigned slot, bool negatives_only,
                        struct of_change *change)
 {
@@ -39,14 +39,15 @@ static bool seems_to_hold(struct of_store *store, unsigned slot, unsigned eighth
 }
 
 /* The shards take turns at giving a victim. One that has less than its share is passed over while
- * another can give, and one that has twice its share keeps the turn. So keys that were chosen to fill
- * one shard do not send each store on a search for it. False if no shard has a victim. */
+ * another can give, and one that has twice its share keeps the turn. So keys that were chosen to
+ * fill one shard do not send each store on a search for it. False if no shard has a victim. */
 static bool evict_one(struct of_store *store, struct of_change *change)
     OF_REQUIRES(of_eviction_lock)
 {
     if (of_store_usage(store).entries <= (change->added != NULL))
         return false; /* the rest of the room is reserved for loads */
-    if (change->added_negative && evict_from(store, change->added->slot, true, change))
+    if (change->added && change->added_negative &&
+        evict_from(store, change->added->slot, true, change))
         return true;
     if (seems_to_hold(store, store->eviction_turn, 16) &&
         evict_from(store, store->eviction_turn, false, change))

@@ -21,8 +21,8 @@ _Static_assert(OF_SLOT_BITS <= 8, "a tagset keeps its slot in a byte");
 struct of_key {
     const void *data;
     size_t size;
-    /* The table's hash is seeded, so that nobody can make keys collide. Bits 0-31 choose the bucket,
-     * and bits 32-39 are the fingerprint. */
+    /* The table's hash is seeded, so that nobody can make keys collide. Bits 0-31 choose the
+     * bucket, and bits 32-39 are the fingerprint. */
     uint64_t hash;
     /* This one has no seed, so that the same calls evict the same entries in every run. Bits 16-23
      * are the slot, and the ghost uses the others. Keys that are made to share a slot share a lock

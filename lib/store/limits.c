@@ -81,9 +81,9 @@ OF_NOINLINE static struct of_usage settle_in_crowd(struct of_store *store, struc
         spare->most_bytes = part_for(shard, max_bytes / LEFTOVER_SHARE);
     return keep_spare(
         store, shard,
-        (struct of_usage){balance_to_keep(spare->room.entries, spare->most_entries, entries, stores),
-                          balance_to_keep(spare->room.low_bytes, spare->most_bytes, bytes, stores),
-                          0});
+        (struct of_usage){
+            balance_to_keep(spare->room.entries, spare->most_entries, entries, stores),
+            balance_to_keep(spare->room.low_bytes, spare->most_bytes, bytes, stores), 0});
 }
 
 struct of_usage of_settle(struct of_store *store, struct of_shard *shard, bool stores)

@@ -1,19 +1,19 @@
 /*
  * Accounts for the room that entries take within max_entries and max_bytes.
  *
- * The cache keeps one total of the room that is claimed. While a change is under way, a shard adds to
- * its own spare room what it removes and deducts what it stores. At the end it settles the balance
- * with the total, so one entry in and one like it out never touches that. A call that has raised the
- * total over a limit evicts from other shards before it returns (excess.h). The limits therefore hold
- * whenever no call is running.
+ * The cache keeps one total of the room that is claimed. While a change is under way, a shard adds
+ * to its own spare room what it removes and deducts what it stores. At the end it settles the
+ * balance with the total, so one entry in and one like it out never touches that. A call that has
+ * raised the total over a limit evicts from other shards before it returns (excess.h). The limits
+ * therefore hold whenever no call is running.
  *
  * Usually a shard keeps no spare room. In a crowded cache (crowding.h) that would have every core
  * write to the total for every miss, so a shard may keep some:
  *
- * - Far from a limit it takes a loan, which serves many stores. All loans against a limit are recalled
- *   before anything is evicted for that limit.
- * - At max_bytes it keeps what its victims had beyond the need, up to a 64th of its share. That room
- *   is not recalled, so a value may then be evicted although a 64th of max_bytes is unused.
+ * - Far from a limit it takes a loan, which serves many stores. All loans against a limit are
+ * recalled before anything is evicted for that limit.
+ * - At max_bytes it keeps what its victims had beyond the need, up to a 64th of its share. That
+ * room is not recalled, so a value may then be evicted although a 64th of max_bytes is unused.
  */
 #ifndef OF_STORE_LIMITS_H
 #define OF_STORE_LIMITS_H
@@ -43,8 +43,8 @@ OF_INLINE bool of_store_admits(struct of_store *store, size_t charge)
     return charge <= atomic_load(&store->max_bytes);
 }
 
-/* A limit that `total` is over and to which `added` has added, or 0. What is over for another reason,
- * such as a resize that is under way, is left to that. */
+/* A limit that `total` is over and to which `added` has added, or 0. What is over for another
+ * reason, such as a resize that is under way, is left to that. */
 OF_INLINE unsigned of_store_exceeded(struct of_store *store, struct of_usage total,
                                      struct of_usage added)
 {
@@ -59,9 +59,8 @@ OF_INLINE unsigned of_store_exceeded(struct of_store *store, struct of_usage tot
 /* The limit that claiming this much more would break, or 0. */
 OF_INLINE unsigned of_limit_in_the_way(struct of_store *store, struct of_usage added)
 {
-    if (added.entries > 0 &&
-        (uint64_t)(of_atomic_load(&store->claimed.entries, seq_cst) + added.entries) >
-            atomic_load(&store->max_entries))
+    if (added.entries > 0 && (uint64_t)(of_atomic_load(&store->claimed.entries, seq_cst) +
+                                        added.entries) > atomic_load(&store->max_entries))
         return OF_ENTRY_LIMIT;
     if (atomic_load(&store->max_bytes) == SIZE_MAX)
         return 0;

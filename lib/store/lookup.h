@@ -64,8 +64,8 @@ OF_INLINE void of_lookup_expect_entry(struct of_store *store, struct of_reader *
     of_pin_clear(&reader->pins[OF_TABLE_PIN]);
 }
 
-/* The entry may have expired. Nine times in ten the first cell with the right fingerprint settles it, and
- * that much is inline and free of loops. */
+/* The entry may have expired. Nine times in ten the first cell with the right fingerprint settles
+ * it, and that much is inline and free of loops. */
 OF_INLINE struct of_found of_lookup(struct of_store *store, struct of_reader *reader,
                                     const struct of_key *key)
 {

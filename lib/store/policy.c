@@ -155,8 +155,7 @@ static struct of_entry *choose_victim(struct of_policy *policy, unsigned *apprai
         if (!moves || !(used || is_worth_a_chance(policy, worth)))
             return entry;
         of_queues_remove(queues, entry);
-        of_queues_add(queues, entry,
-                      OF_MAIN + bonus(worth, used ? ENTRY_BONUS : UNUSED_BONUS),
+        of_queues_add(queues, entry, OF_MAIN + bonus(worth, used ? ENTRY_BONUS : UNUSED_BONUS),
                       tick(policy));
     }
     struct of_entry *victim = turn_hand(policy, &queues->hand, moves);
@@ -338,8 +337,10 @@ OF_NOINLINE struct of_entry *of_policy_evict_negative(struct of_policy *policy)
 void of_policy_init(struct of_policy *policy, const oneflight_allocator *allocator,
                     uint64_t eviction, _Atomic uint8_t *use_mark)
 {
-    *policy = (struct of_policy){
-        .share = FIRST_SHARE, .allocator = allocator, .eviction = (uint8_t)eviction, .recency.epoch = use_mark};
+    *policy = (struct of_policy){.share = FIRST_SHARE,
+                                 .allocator = allocator,
+                                 .eviction = (uint8_t)eviction,
+                                 .recency.epoch = use_mark};
 }
 
 void of_policy_destroy(struct of_policy *policy)

@@ -65,7 +65,8 @@ static inline size_t of_policy_count(const struct of_policy *policy)
 void of_policy_expect(const struct of_policy *policy, const struct of_key *key);
 
 /* `standing` is what of_policy_remove returned for the entry that this one replaces, else 0. */
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash, unsigned standing);
+void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash,
+                   unsigned standing);
 
 /* Takes out an entry for a reason other than room, and returns the standing that it had earned. */
 unsigned of_policy_remove(struct of_policy *policy, struct of_entry *entry);

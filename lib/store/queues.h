@@ -97,8 +97,8 @@ static inline void of_pass_halfway(struct of_queues *queues)
     queues->halfway = --queues->young_count ? queues->halfway->next : NULL;
 }
 
-/* Adds a young entry, and makes others old and unused if the young are over half of the small queue.
- * One step keeps pace with the adds, and a second catches up after old entries have left. */
+/* Adds a young entry, and makes others old and unused if the young are over half of the small
+ * queue. One step keeps pace with the adds, and a second catches up after old entries have left. */
 OF_INLINE void of_queues_add_young(struct of_queues *queues, struct of_entry *entry, unsigned stamp)
 {
     of_queues_add(queues, entry, OF_YOUNG, stamp);

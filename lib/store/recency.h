@@ -1,12 +1,13 @@
 /*
  * Eviction by recency, which comes close to LRU although a hit moves nothing in a list.
  *
- * The cache counts epochs, some dozens of them in the time in which it replaces all its values. A hit
- * writes the number of the epoch into its entry, so each entry tells its age. A hand goes round the
- * main queue, evicts the entries that its last lap has shown to be among the oldest, and notes the
- * oldest of the rest for the next lap.
+ * The cache counts epochs, some dozens of them in the time in which it replaces all its values. A
+ * hit writes the number of the epoch into its entry, so each entry tells its age. A hand goes round
+ * the main queue, evicts the entries that its last lap has shown to be among the oldest, and notes
+ * the oldest of the rest for the next lap.
  *
- * Epochs are numbered modulo 256. An entry whose age has wrapped costs a wrong guess and nothing else.
+ * Epochs are numbered modulo 256. An entry whose age has wrapped costs a wrong guess and nothing
+ * else.
  */
 #ifndef OF_STORE_RECENCY_H
 #define OF_STORE_RECENCY_H

@@ -4,8 +4,8 @@
 
 #include <assert.h>
 
-/* A crowded cache splits sooner, at this part of the usual count, until it has so many shards. Smaller
- * shards evict a little worse, but one lock for all threads would cost them more. */
+/* A crowded cache splits sooner, at this part of the usual count, until it has so many shards.
+ * Smaller shards evict a little worse, but one lock for all threads would cost them more. */
 enum { CROWDED_SPLIT_SHARE = 12, CROWDED_SHARDS = 16 };
 
 static uint32_t entries_to_split(struct of_store *store, unsigned slots)
@@ -114,7 +114,7 @@ static bool split_table(struct of_store *store, struct of_shard *shard, struct o
 
 /* Returns the shard of the upper half; NULL without memory. */
 static struct of_shard *split_shard(struct of_store *store, struct of_shard *lower,
-                              struct of_retired *retired) OF_REQUIRES(of_shard_lock)
+                                    struct of_retired *retired) OF_REQUIRES(of_shard_lock)
 {
     unsigned half = of_shard_slots(lower) / 2;
     struct of_shard *upper = shard_for(store, lower->first_slot + half);
@@ -164,7 +164,7 @@ static bool should_merge(struct of_store *store, struct of_shard *lower, struct 
 }
 
 static bool merge_shards(struct of_store *store, struct of_shard *lower, struct of_shard *upper,
-                  struct of_retired *retired) OF_REQUIRES(of_shard_lock)
+                         struct of_retired *retired) OF_REQUIRES(of_shard_lock)
 {
     struct of_table table;
     size_t count = (size_t)lower->table.count + upper->table.count;

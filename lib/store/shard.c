@@ -56,7 +56,7 @@ void of_shard_set_table(struct of_store *store, struct of_shard *shard,
 }
 
 OF_NOINLINE void of_shard_rebuild(struct of_store *store, struct of_shard *shard, size_t count,
-                      struct of_retired *retired)
+                                  struct of_retired *retired)
 {
     struct of_table table;
     if (!of_table_new(&table, count < shard->table.fewest ? 2 * count : count, &store->allocator))

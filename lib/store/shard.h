@@ -1,14 +1,14 @@
 /*
- * A cache's state, which is divided into shards. A cache begins with one shard for all slots. A shard
- * that grows splits its slots in two, and two that have shrunk merge again (regroup.h), so that a
- * small cache is small and evicts as one.
+ * A cache's state, which is divided into shards. A cache begins with one shard for all slots. A
+ * shard that grows splits its slots in two, and two that have shrunk merge again (regroup.h), so
+ * that a small cache is small and evicts as one.
  *
  * Whenever a shard's lock is free, all of this holds for the shard:
  *
  * 1. It owns an aligned run of slots whose length is a power of two, or none. For each of them,
  *    `shards` names it and `roots` names its table. Every slot has exactly one owner.
- * 2. Its table has the entries whose keys are in those slots, at most one for each key, and holds one
- *    reference to each. Its flight table has the loads of those keys.
+ * 2. Its table has the entries whose keys are in those slots, at most one for each key, and holds
+ * one reference to each. Its flight table has the loads of those keys.
  * 3. Its policy has exactly the entries of its table.
  * 4. The tags of those entries, and of the failures that they remember, are in the tag index.
  * 5. No entry dies before the time that the table's expiry index has for its group. The earliest of
@@ -53,8 +53,8 @@ struct of_turns {
 struct of_shard {
     _Alignas(OF_CACHE_LINE) struct of_mutex lock;
     unsigned first_slot;
-    /* The number of slots is 0 while the shard is merged. It and the next two change under the lock,
-     * and are only hints to a thread that reads them without it. */
+    /* The number of slots is 0 while the shard is merged. It and the next two change under the
+     * lock, and are only hints to a thread that reads them without it. */
     _Atomic unsigned slots;
     _Atomic uint32_t entries;
     _Atomic bool has_retired;
@@ -101,7 +101,7 @@ struct of_store {
     unsigned value_fields;                 /* the optional fields that the options call for */
     _Atomic size_t max_entries, max_bytes; /* SIZE_MAX for none */
     _Atomic bool refreshes_shorten;        /* a refresh has halved a value's life; orders nothing */
-    _Atomic bool reports_removals; /* there is a listener, an observer or a recording */
+    _Atomic bool reports_removals;         /* there is a listener, an observer or a recording */
     _Atomic(struct of_observers *) observers; /* NULL until the cache is first observed */
     _Atomic int64_t crowded_until; /* INT64_MIN unless the cache is crowded; orders nothing */
     struct of_alarm alarm;
@@ -111,7 +111,7 @@ struct of_store {
         _Atomic int64_t entries, low_bytes, high_bytes;
     } claimed;
     _Atomic size_t reserved_bytes; /* the part of that which is for loads under way */
-    _Atomic unsigned lent;         /* the limits, as OF_ENTRY_LIMIT and so on, that have loans out */
+    _Atomic unsigned lent; /* the limits, as OF_ENTRY_LIMIT and so on, that have loans out */
 
     /* No entry dies before this, and none of a shard before the time at its first slot. */
     _Alignas(OF_CACHE_LINE) _Atomic int64_t next_death;

@@ -86,7 +86,7 @@ void of_change_regroup(struct of_store *store, struct of_change *change)
 }
 
 OF_NOINLINE static void request_regrouping(struct of_store *store, struct of_shard *shard,
-                               struct of_change *change) OF_REQUIRES(of_shard_lock)
+                                           struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     if (of_may_regroup(store, shard)) {
         change->to_regroup = shard;
@@ -181,8 +181,8 @@ OF_INLINE void retire(struct of_store *store, struct of_shard *shard, struct of_
 {
     if (of_unlikely(entry->flags & (OF_TAGS | OF_FAILURE)))
         drop_attachments(store, shard, entry);
-    if (atomic_load_explicit(&store->reports_removals, memory_order_relaxed) && why != UNREPORTED && of_is_value(entry) &&
-        !of_store_closed(store)) {
+    if (atomic_load_explicit(&store->reports_removals, memory_order_relaxed) && why != UNREPORTED &&
+        of_is_value(entry) && !of_store_closed(store)) {
         entry->policy = (uint16_t)(1 + why);
         of_entries_push(&change->removed.to_report, entry);
         change->unfinished = true;
@@ -255,7 +255,7 @@ void of_store_clear(struct of_store *store, struct of_shard *shard, struct of_ch
 }
 
 static void expire_entry(struct of_store *store, struct of_shard *shard, struct of_entry *entry,
-                   int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock)
+                         int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     if (!of_is_value(entry)) {
         of_policy_remove(&shard->policy, entry);
@@ -292,8 +292,7 @@ static bool has_dead(const struct of_shard *shard, int64_t now) OF_REQUIRES(of_s
 /* Removes the dead entries of the group in which the index expects the earliest. Their room becomes
  * the shard's spare room. */
 OF_NOINLINE static void reap_group(struct of_store *store, struct of_shard *shard, int64_t now,
-                                   struct of_change *change)
-    OF_REQUIRES(of_shard_lock)
+                                   struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     uint32_t group = of_expiry_index_first(&shard->table.expiry);
     struct of_entry *entries[OF_GROUP_CELLS];
@@ -310,7 +309,8 @@ OF_NOINLINE static void reap_group(struct of_store *store, struct of_shard *shar
             continue;
         }
         of_policy_remove(&shard->policy, entries[i]);
-        take_out(store, shard, entries[i], free_room_of(shard, entries[i]), ONEFLIGHT_REMOVAL_EXPIRED, change);
+        take_out(store, shard, entries[i], free_room_of(shard, entries[i]),
+                 ONEFLIGHT_REMOVAL_EXPIRED, change);
     }
     of_expiry_index_set(&shard->table.expiry, group, earliest);
     if (shard->table.count == entries_before && change->vain_searches < OF_MOST_VAIN_SEARCHES)
@@ -342,7 +342,8 @@ OF_NOINLINE bool of_has_surplus_negatives(struct of_store *store, struct of_shar
     return negatives->count &&
            (is_over_negative_share(shard, (uint64_t)negatives->count + joins,
                                    atomic_load(&store->max_entries)) ||
-            is_over_negative_share(shard, negatives->bytes + (joins ? of_entry_charge(incoming) : 0),
+            is_over_negative_share(shard,
+                                   negatives->bytes + (joins ? of_entry_charge(incoming) : 0),
                                    atomic_load(&store->max_bytes)));
 }
 
@@ -479,9 +480,10 @@ OF_NOINLINE static unsigned replace_entry(struct of_store *store, struct of_shar
     return standing;
 }
 
-OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *shard, const struct of_key *key,
-                         struct of_entry *entry, struct of_entry *old, struct of_tagset *tags,
-                         int64_t now, struct of_change *change)
+OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *shard,
+                                    const struct of_key *key, struct of_entry *entry,
+                                    struct of_entry *old, struct of_tagset *tags, int64_t now,
+                                    struct of_change *change)
 {
     assert(old == of_shard_find(shard, key));
     assert(now < of_dead_at(store, entry));

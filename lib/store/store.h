@@ -15,8 +15,8 @@
 /* What one call has done to the store and has yet to do. All zeros is no change. */
 struct of_change {
     struct of_removed removed;
-    /* The room that it has claimed and not given back. While the cache is over a limit to which this
-     * has added, step 2 evicts. */
+    /* The room that it has claimed and not given back. While the cache is over a limit to which
+     * this has added, step 2 evicts. */
     struct of_usage excess;
     const struct of_key *added; /* the key that it has stored, if that broke a limit; else NULL */
     int64_t now;
@@ -35,7 +35,8 @@ enum { OF_MOST_VAIN_SEARCHES = 64 };
 void of_store_hand_over(struct of_shard *shard, struct of_change *change)
     OF_REQUIRES(of_shard_lock);
 
-/* Splits or merges the shard for which the change has found that due. No shard's lock may be held. */
+/* Splits or merges the shard for which the change has found that due. No shard's lock may be held.
+ */
 void of_change_regroup(struct of_store *store, struct of_change *change);
 
 /* The options must be valid. False without memory. */
@@ -47,7 +48,8 @@ enum of_put { OF_PUT_STORED, OF_PUT_TOO_LARGE, OF_PUT_NO_MEMORY, OF_PUT_OUTDATED
 
 /* Stores a live entry in place of the key's `old` one (or NULL), and takes over the caller's
  * reference. The entry becomes the owner and a holder of `tags` (or NULL), which may be those of
- * `old`. If it is not stored, nothing has changed. The key must last until the change is complete. */
+ * `old`. If it is not stored, nothing has changed. The key must last until the change is complete.
+ */
 enum of_put of_store_put(struct of_store *store, struct of_shard *shard, const struct of_key *key,
                          struct of_entry *entry, struct of_entry *old, struct of_tagset *tags,
                          int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock);
@@ -94,8 +96,8 @@ size_t of_store_reap(struct of_store *store, struct of_shard *shard, int64_t now
 bool of_store_evict(struct of_store *store, struct of_shard *shard, struct of_entry *spared,
                     int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock);
 
-/* Whether the shard's negative entries have more than a tenth of its share of a limit, and so are the
- * first to be evicted. `incoming` is an entry that is about to join them, or NULL. */
+/* Whether the shard's negative entries have more than a tenth of its share of a limit, and so are
+ * the first to be evicted. `incoming` is an entry that is about to join them, or NULL. */
 bool of_has_surplus_negatives(struct of_store *store, struct of_shard *shard,
                               struct of_entry *incoming) OF_REQUIRES(of_shard_lock);
 

@@ -17,7 +17,7 @@ static void update_next_death(struct of_store *store)
 }
 
 size_t of_sweep_next(struct of_store *store, unsigned *slot, int64_t now, size_t most_groups,
-                        struct of_change *change)
+                     struct of_change *change)
 {
     while (*slot < OF_SLOTS && of_atomic_load(&store->shard_deaths[*slot], seq_cst) > now)
         ++*slot;

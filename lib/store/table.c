@@ -76,7 +76,8 @@ void of_table_insert(struct of_table *table, struct of_entry *entry, uint64_t ha
         if (free_cells) {
             unsigned cell = of_first_cell(free_cells);
             of_atomic_store(&bucket->cells[cell], entry, release);
-            of_atomic_store(&bucket->control, control | of_fingerprint(hash) << (8 * cell), release);
+            of_atomic_store(&bucket->control, control | of_fingerprint(hash) << (8 * cell),
+                            release);
             of_expiry_index_lower(&table->expiry, index / OF_GROUP_BUCKETS, dead_at);
             table->count++;
             return;
@@ -126,7 +127,8 @@ void of_table_remove(struct of_table *table, struct of_entry *entry, uint64_t ha
     table->count--;
 }
 
-/* The high bit of each cell's byte that is in the part. A free cell counts as a fingerprint of 0. */
+/* The high bit of each cell's byte that is in the part. A free cell counts as a fingerprint of 0.
+ */
 static uint64_t cells_in_part(uint64_t control, struct of_part part)
 {
     uint64_t difference = (control & part.mask * OF_EACH_CELL) ^ part.bits * OF_EACH_CELL;

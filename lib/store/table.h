@@ -1,9 +1,10 @@
 /*
  * One shard's hash table. One writer at a time changes it while any number of readers search it.
  *
- * A bucket is a cache line: seven entries, a byte of each one's hash (its fingerprint), and a count of the entries
- * that found it full and went on. A search stops at the first bucket whose count is zero. Removal
- * takes the counts back, so there are no tombstones and churn does not wear the table out.
+ * A bucket is a cache line: seven entries, a byte of each one's hash (its fingerprint), and a count
+ * of the entries that found it full and went on. A search stops at the first bucket whose count is
+ * zero. Removal takes the counts back, so there are no tombstones and churn does not wear the table
+ * out.
  *
  * Entries never move within a table. A table that is outgrown is replaced by another, and stays as
  * it is for the readers that are in it.
@@ -20,7 +21,8 @@ typedef _Atomic(struct of_entry *) of_cell;
 
 /* The writer stores both fields with release, and a search loads them with acquire. */
 struct of_bucket {
-    /* A byte for each cell, which is its entry's fingerprint or 0 if it is free; and then the count.
+    /* A byte for each cell, which is its entry's fingerprint or 0 if it is free; and then the
+     * count.
      */
     _Alignas(OF_CACHE_LINE) _Atomic uint64_t control;
     of_cell cells[OF_BUCKET_CELLS];
@@ -68,7 +70,8 @@ OF_INLINE uint32_t of_home_bucket(struct of_buckets buckets, uint64_t hash)
 
 #define OF_EACH_CELL UINT64_C(0x0001010101010101)
 
-/* The high bit of each cell's byte that equals `fingerprint`. Bits above the lowest may be false. */
+/* The high bit of each cell's byte that equals `fingerprint`. Bits above the lowest may be false.
+ */
 OF_INLINE uint64_t of_matching_cells(uint64_t control, uint64_t fingerprint)
 {
     uint64_t difference = control ^ (fingerprint * OF_EACH_CELL);
@@ -163,8 +166,8 @@ static inline uint32_t of_table_groups(const struct of_table *table)
     return (table->buckets.count + OF_GROUP_BUCKETS - 1) / OF_GROUP_BUCKETS;
 }
 
-/* The keys whose fingerprints have these low bits. A key is in the same part in every table, and a part can
- * be picked out without reading an entry. All zeros is the whole. */
+/* The keys whose fingerprints have these low bits. A key is in the same part in every table, and a
+ * part can be picked out without reading an entry. All zeros is the whole. */
 struct of_part {
     uint8_t mask; /* below 0x80 */
     uint8_t bits;

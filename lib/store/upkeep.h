@@ -16,8 +16,8 @@ bool of_store_reclaim_all(struct of_store *store);
 void of_store_resize(struct of_store *store, size_t max_entries, size_t max_bytes);
 
 /* Counts the bytes of a load under way toward max_bytes, and evicts and frees entries to make room
- * for them. It returns what it has counted. That is 0 without max_bytes, and for bytes that exceed it
- * on their own, since such a value is never stored and evicts nothing. */
+ * for them. It returns what it has counted. That is 0 without max_bytes, and for bytes that exceed
+ * it on their own, since such a value is never stored and evicts nothing. */
 size_t of_store_reserve(struct of_store *store, size_t bytes);
 
 /* Gives back what of_store_reserve has counted. Any lock may be held. */

@@ -10,8 +10,8 @@ enum { SEED = 1 };
 struct model *model_new(size_t keys, size_t limit, uint64_t eviction)
 {
     struct model *model = malloc(sizeof *model);
-    *model =
-        (struct model){.items = calloc(keys, sizeof(struct item)), .keys = keys, .limit = limit, .use_mark = 1};
+    *model = (struct model){
+        .items = calloc(keys, sizeof(struct item)), .keys = keys, .limit = limit, .use_mark = 1};
     model->allocator = allocator_of(&model->heap);
     of_policy_init(&model->policy, &model->allocator, eviction, &model->use_mark);
     return model;
