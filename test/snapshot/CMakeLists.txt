@@ -4,17 +4,14 @@ set(sample_2 "${CMAKE_CURRENT_SOURCE_DIR}/version-2.snapshot")
 
 add_library(snapshot_support OBJECT bytes.c scratch.c)
 oneflight_strict(snapshot_support)
-target_link_libraries(snapshot_support PRIVATE oneflight_private PkgConfig::criterion)
+target_link_libraries(snapshot_support PRIVATE oneflight_private PUBLIC test_rig)
 target_compile_definitions(snapshot_support PUBLIC _FILE_OFFSET_BITS=64
     INTERFACE SAMPLE_1="${sample_1}" SAMPLE_2="${sample_2}")
 
-# The reader and the writer, without a cache.
-add_library(snapshot_codec OBJECT "${source}/format.c" "${source}/reader.c" "${source}/writer.c")
-oneflight_strict(snapshot_codec)
-target_link_libraries(snapshot_codec PRIVATE oneflight_private)
-oneflight_add_suite(snapshot_format SOURCES format.c "${source}/file.c"
-    LIBRARIES snapshot_support snapshot_codec oneflight_private)
+# This suite tests the reader and the writer without a cache.
+oneflight_add_suite(snapshot_format SOURCES format.c LIBRARIES snapshot_support oneflight_internal)
 
+# This copy of file.c, whose system calls can fail, takes the place of the one in the archive.
 add_library(snapshot_diverted OBJECT "${source}/file.c")
 oneflight_strict(snapshot_diverted)
 target_link_libraries(snapshot_diverted PRIVATE oneflight_private)
@@ -22,9 +19,9 @@ target_compile_definitions(snapshot_diverted PRIVATE DIVERT_SYSTEM_CALLS _FILE_O
 target_compile_options(snapshot_diverted PRIVATE -Wno-unused-value
     "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/seam.h\"")
 oneflight_add_suite(snapshot_faults SOURCES faults.c LABELS slow
-    LIBRARIES snapshot_support snapshot_codec snapshot_diverted oneflight_private)
+    LIBRARIES snapshot_support snapshot_diverted oneflight_internal)
 
-oneflight_add_suite(snapshot_cache SOURCES errors.c races.c restart.c rig.c values.c
+oneflight_add_suite(snapshot_cache SOURCES errors.c races.c restart.c two_caches.c values.c
     LIBRARIES snapshot_support oneflight::testing)
 
 if(CMAKE_C_COMPILER_ID STREQUAL Clang AND ONEFLIGHT_SANITIZE MATCHES address)

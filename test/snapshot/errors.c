@@ -1,6 +1,6 @@
 /* Bad arguments, paths and files, a full disk, and no memory. */
 #include "bytes.h"
-#include "rig.h"
+#include "two_caches.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,12 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-TestSuite(errors, .init = rig_begin, .fini = rig_end, .timeout = 120);
-
 static void expect_save(const char *path, oneflight_status expected, int expected_errno)
 {
     size_t count = 1;
-    oneflight_status status = oneflight_save(rig.saver, path, &count);
+    oneflight_status status = oneflight_save(cache, path, &count);
     int error = errno;
     cr_expect(status == expected && count == 0, "%s gave %d", path, status);
     cr_expect(status != ONEFLIGHT_EIO || error == expected_errno, "%s: %s", path, strerror(error));
@@ -26,53 +24,53 @@ static void expect_save(const char *path, oneflight_status expected, int expecte
 static void expect_restore(const char *path, oneflight_status expected, int expected_errno)
 {
     size_t count = 1;
-    oneflight_status status = oneflight_restore(rig.restorer, path, NEVER, &count);
+    oneflight_status status = oneflight_restore(restorer, path, FOREVER, &count);
     int error = errno;
     cr_expect(status == expected && count == 0, "%s gave %d", path, status);
     cr_expect(status != ONEFLIGHT_EIO || error == expected_errno, "%s: %s", path, strerror(error));
-    cr_expect_eq(stats_of(rig.restorer).entries, 0);
+    CHECK_EQ(stats_of(restorer).entries, 0);
 }
 
-Test(errors, bad_arguments)
+SNAPSHOT_TEST(errors, bad_arguments)
 {
-    fill(rig.saver, 1);
-    cr_expect_eq(oneflight_save(NULL, PATH, NULL), ONEFLIGHT_EINVAL);
+    fill(cache, 1);
+    CHECK_EINVAL(oneflight_save(NULL, PATH, NULL));
     expect_save(NULL, ONEFLIGHT_EINVAL, 0);
     expect_save("", ONEFLIGHT_EINVAL, 0);
-    cr_expect_eq(count_files("."), 0);
+    CHECK_EQ(count_files("."), 0);
 
-    cr_assert_eq(oneflight_save(rig.saver, PATH, NULL), ONEFLIGHT_OK);
-    cr_expect_eq(oneflight_restore(NULL, PATH, NEVER, NULL), ONEFLIGHT_EINVAL);
-    cr_expect_eq(oneflight_restore(rig.restorer, PATH, 0, NULL), ONEFLIGHT_EINVAL);
-    cr_expect_eq(oneflight_restore(rig.restorer, PATH, -1, NULL), ONEFLIGHT_EINVAL);
+    CHECK_OK(oneflight_save(cache, PATH, NULL));
+    CHECK_EINVAL(oneflight_restore(NULL, PATH, FOREVER, NULL));
+    CHECK_EINVAL(oneflight_restore(restorer, PATH, 0, NULL));
+    CHECK_EINVAL(oneflight_restore(restorer, PATH, -1, NULL));
     expect_restore(NULL, ONEFLIGHT_EINVAL, 0);
     expect_restore("", ONEFLIGHT_EINVAL, 0);
-    rig.options.flags = ONEFLIGHT_NO_RESTORE;
-    renew(&rig.restorer);
+    options.flags = ONEFLIGHT_NO_RESTORE;
+    renew(&restorer);
     expect_restore(PATH, ONEFLIGHT_EINVAL, 0);
 }
 
-Test(errors, a_closed_cache_does_not_replace_its_snapshot)
+SNAPSHOT_TEST(errors, a_closed_cache_does_not_replace_its_snapshot)
 {
-    fill(rig.saver, 10);
+    fill(cache, 10);
     save();
     struct content before = read_file(PATH);
-    oneflight_close(rig.saver);
-    oneflight_close(rig.restorer);
+    oneflight_close(cache);
+    oneflight_close(restorer);
     expect_save(PATH, ONEFLIGHT_ECLOSED, 0);
     expect_restore(PATH, ONEFLIGHT_ECLOSED, 0);
-    cr_expect(file_equals(PATH, before) && count_files(".") == 1);
+    CHECK(file_equals(PATH, before) && count_files(".") == 1);
     free(before.bytes);
 }
 
-Test(errors, paths_that_hold_no_file)
+SNAPSHOT_TEST(errors, paths_that_hold_no_file)
 {
     static char endless[2 * PATH_MAX];
     memset(endless, '/', sizeof endless - 2);
     endless[0] = '.';
-    fill(rig.saver, 1);
+    fill(cache, 1);
     write_file("file", "text", 4);
-    cr_assert(mkdir("folder", 0700) == 0 && mkfifo("pipe", 0600) == 0);
+    CHECK(mkdir("folder", 0700) == 0 && mkfifo("pipe", 0600) == 0);
 
     expect_save("missing/cache", ONEFLIGHT_EIO, ENOENT);
     expect_save("file/cache", ONEFLIGHT_EIO, ENOTDIR);
@@ -80,7 +78,7 @@ Test(errors, paths_that_hold_no_file)
     expect_save("folder/", ONEFLIGHT_EIO, EISDIR);
     expect_save("pipe", ONEFLIGHT_EIO, EINVAL);
     expect_save(endless, ONEFLIGHT_EIO, ENAMETOOLONG);
-    cr_expect(count_files(".") == 3 && count_files("folder") == 0);
+    CHECK(count_files(".") == 3 && count_files("folder") == 0);
 
     expect_restore("missing", ONEFLIGHT_NOT_FOUND, 0);
     expect_restore("missing/cache", ONEFLIGHT_NOT_FOUND, 0);
@@ -90,43 +88,43 @@ Test(errors, paths_that_hold_no_file)
     expect_restore("file", ONEFLIGHT_EFORMAT, 0);
 }
 
-Test(errors, the_longest_name_in_another_folder)
+SNAPSHOT_TEST(errors, the_longest_name_in_another_folder)
 {
     char path[sizeof "a folder/" + NAME_MAX] = "a folder/";
     memset(path + strlen(path), 'n', NAME_MAX);
-    cr_assert_eq(mkdir("a folder", 0700), 0);
-    cr_expect_eq(oneflight_save(rig.saver, path, NULL), ONEFLIGHT_OK);
+    CHECK_EQ(mkdir("a folder", 0700), 0);
+    CHECK_OK(oneflight_save(cache, path, NULL));
     expect_restore(path, ONEFLIGHT_OK, 0);
-    cr_expect_eq(count_files("a folder"), 1);
+    CHECK_EQ(count_files("a folder"), 1);
 }
 
-Test(errors, the_file_is_private_whatever_was_there_and_whatever_the_umask)
+SNAPSHOT_TEST(errors, the_file_is_private_whatever_was_there_and_whatever_the_umask)
 {
     const mode_t masks[] = {0, 0277};
     for (int i = 0; i < 2; i++) {
         umask(0);
         write_file(PATH, "old", 3);
         write_file(PATH ".oneflight-tmp", "old", 3);
-        cr_assert_eq(link(PATH ".oneflight-tmp", i ? "spy" : "other spy"), 0);
+        CHECK_EQ(link(PATH ".oneflight-tmp", i ? "spy" : "other spy"), 0);
         umask(masks[i]);
         save();
         struct stat status;
-        cr_assert_eq(stat(PATH, &status), 0);
-        cr_expect((status.st_mode & 07777) == 0600 && status.st_nlink == 1);
+        CHECK_EQ(stat(PATH, &status), 0);
+        CHECK((status.st_mode & 07777) == 0600 && status.st_nlink == 1);
     }
 }
 
-Test(errors, a_link_with_the_temporary_name_is_not_followed)
+SNAPSHOT_TEST(errors, a_link_with_the_temporary_name_is_not_followed)
 {
     write_file("precious", "text", 4);
-    cr_assert_eq(symlink("precious", PATH ".oneflight-tmp"), 0);
+    CHECK_EQ(symlink("precious", PATH ".oneflight-tmp"), 0);
     expect_save(PATH, ONEFLIGHT_EIO, ELOOP);
-    cr_expect(file_equals("precious", (struct content){(char[]){"text"}, 4}));
+    CHECK(file_equals("precious", (struct content){(char[]){"text"}, 4}));
 }
 
-Test(errors, damage_at_the_very_end_stores_nothing)
+SNAPSHOT_TEST(errors, damage_at_the_very_end_stores_nothing)
 {
-    fill(rig.saver, 10000);
+    fill(cache, 10000);
     save();
     struct content file = read_file(PATH);
     write_file("cut", file.bytes, file.size - HEAD);
@@ -143,53 +141,53 @@ Test(errors, damage_at_the_very_end_stores_nothing)
     free(file.bytes);
 }
 
-Test(errors, a_write_that_the_kernel_refuses_leaves_the_earlier_file)
+SNAPSHOT_TEST(errors, a_write_that_the_kernel_refuses_leaves_the_earlier_file)
 {
-    fill(rig.saver, 1);
+    fill(cache, 1);
     save();
     struct content before = read_file(PATH);
-    fill(rig.saver, 10000);
+    fill(cache, 10000);
     signal(SIGXFSZ, SIG_IGN);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     for (rlim_t limit = 0; limit < 300000; limit = 10 * limit + 20) {
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, usual.rlim_max});
-        oneflight_status status = oneflight_save(rig.saver, PATH, NULL);
+        oneflight_status status = oneflight_save(cache, PATH, NULL);
         int error = errno;
         setrlimit(RLIMIT_FSIZE, &usual);
-        cr_expect(status == ONEFLIGHT_EIO && error == EFBIG);
-        cr_expect(file_equals(PATH, before) && count_files(".") == 1);
+        CHECK(status == ONEFLIGHT_EIO && error == EFBIG);
+        CHECK(file_equals(PATH, before) && count_files(".") == 1);
     }
     free(before.bytes);
 }
 
-Test(errors, without_memory_no_save_is_partial_and_a_restore_counts_what_it_stored)
+SNAPSHOT_TEST(errors, without_memory_no_save_is_partial_and_a_restore_counts_what_it_stored)
 {
-    enum { COUNT = 20 };
+    enum { VALUES = 20 };
     oneflight_request request = ONEFLIGHT_REQUEST_INIT;
     request.tags = (const char *[]){"one", "two"};
     request.tag_count = 2;
-    for (size_t i = 0; i < COUNT; i++) {
+    for (size_t i = 0; i < VALUES; i++) {
         request.key = numbered(i);
         request.key_size = strlen(request.key);
-        oneflight_set_with(rig.saver, &request, "value", 5);
+        oneflight_set_with(cache, &request, "value", 5);
     }
     size_t count;
     for (long number = 0; number == 0 || allocation_has_failed(); number++) {
         remove(PATH);
         fail_allocation(number);
-        oneflight_status status = oneflight_save(rig.saver, PATH, &count);
-        cr_assert(status == ONEFLIGHT_OK ? count == COUNT : status == ONEFLIGHT_ENOMEM && !count);
-        cr_assert_eq(count_files("."), status == ONEFLIGHT_OK);
+        oneflight_status status = oneflight_save(cache, PATH, &count);
+        CHECK(status == ONEFLIGHT_OK ? count == VALUES : status == ONEFLIGHT_ENOMEM && !count);
+        CHECK_EQ(count_files("."), status == ONEFLIGHT_OK);
     }
     for (long number = 0; number == 0 || allocation_has_failed(); number++) {
         fail_allocation(-1);
-        renew(&rig.restorer);
+        renew(&restorer);
         fail_allocation(number);
-        oneflight_status status = oneflight_restore(rig.restorer, PATH, NEVER, &count);
-        cr_assert(status == ONEFLIGHT_OK ? count == COUNT : status == ONEFLIGHT_ENOMEM);
-        cr_assert_eq(stats_of(rig.restorer).entries, count);
-        oneflight_invalidate_tag(rig.restorer, "two");
-        cr_assert_eq(stats_of(rig.restorer).entries, 0);
+        oneflight_status status = oneflight_restore(restorer, PATH, FOREVER, &count);
+        CHECK(status == ONEFLIGHT_OK ? count == VALUES : status == ONEFLIGHT_ENOMEM);
+        CHECK_EQ(stats_of(restorer).entries, count);
+        oneflight_invalidate_tag(restorer, "two");
+        CHECK_EQ(stats_of(restorer).entries, 0);
     }
 }

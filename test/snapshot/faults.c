@@ -76,7 +76,7 @@ static int save(int generation)
     static const char *const tags[] = {"tag"};
     const size_t sizes[RECORDS] = {100000, 100000, largest, 10, 10};
     struct of_snapshot_writer writer;
-    int error = of_snapshot_writer_open(&writer, PATH, &counting_allocator);
+    int error = of_snapshot_writer_open(&writer, PATH, &heap_allocator);
     if (error)
         return error;
     error = of_snapshot_write_header(&writer, generation);
@@ -101,7 +101,7 @@ static int load(size_t *count, int64_t *generation)
     if (error)
         return error;
     struct of_snapshot_reader reader;
-    of_snapshot_reader_begin(&reader, file, &counting_allocator);
+    of_snapshot_reader_begin(&reader, file, &heap_allocator);
     error = of_snapshot_check(&reader, NULL, NULL);
     *generation = reader.header.saved_at;
     if (!error)

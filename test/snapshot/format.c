@@ -49,7 +49,7 @@ enum { COUNT_2 = sizeof sample_2 / sizeof *sample_2 };
 static void write_records(const char *path, const struct of_snapshot_record *records, size_t count)
 {
     struct of_snapshot_writer writer;
-    cr_assert_eq(of_snapshot_writer_open(&writer, path, &counting_allocator), 0);
+    cr_assert_eq(of_snapshot_writer_open(&writer, path, &heap_allocator), 0);
     int error = of_snapshot_write_header(&writer, SAMPLE_SAVED_AT);
     for (size_t i = 0; i < count && !error; i++)
         error = of_snapshot_write(&writer, &records[i]);
@@ -91,7 +91,7 @@ static int open_checked(struct of_snapshot_reader *reader, const char *path)
 {
     struct of_input_file file;
     cr_assert_eq(of_input_file_open(&file, path), 0);
-    of_snapshot_reader_begin(reader, file, &counting_allocator);
+    of_snapshot_reader_begin(reader, file, &heap_allocator);
     return of_snapshot_check(reader, NULL, NULL);
 }
 

@@ -1,67 +1,14 @@
+/* The scratch folder, and the check for leaks that follows each test. */
 #include "scratch.h"
 
 #include <criterion/criterion.h>
 #include <dirent.h>
 #include <ftw.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* ---- The allocator ---- */
-
-static struct {
-    pthread_mutex_t mutex;
-    size_t bytes, base, peak;
-    long countdown;
-    bool has_failed;
-} heap = {.mutex = PTHREAD_MUTEX_INITIALIZER, .countdown = -1};
-
-static void *allocate(size_t size, void *context)
-{
-    (void)context;
-    pthread_mutex_lock(&heap.mutex);
-    bool fails = heap.countdown >= 0 && heap.countdown-- == 0;
-    heap.has_failed |= fails;
-    heap.bytes += fails ? 0 : size;
-    if (heap.bytes > heap.peak)
-        heap.peak = heap.bytes;
-    pthread_mutex_unlock(&heap.mutex);
-    return fails ? NULL : malloc(size);
-}
-
-static void deallocate(void *block, size_t size, void *context)
-{
-    (void)context;
-    pthread_mutex_lock(&heap.mutex);
-    heap.bytes -= size;
-    pthread_mutex_unlock(&heap.mutex);
-    free(block);
-}
-
-const oneflight_allocator counting_allocator = {allocate, deallocate, NULL};
-
-size_t take_peak_bytes(void)
-{
-    size_t extra = heap.peak - heap.base;
-    heap.base = heap.peak = heap.bytes;
-    return extra;
-}
-
-void fail_allocation(long number)
-{
-    heap.countdown = number;
-    heap.has_failed = false;
-}
-
-bool allocation_has_failed(void)
-{
-    return heap.has_failed;
-}
-
-/* ---- The folder ---- */
 
 static char *scratch;
 static size_t descriptors;
@@ -104,7 +51,7 @@ void leave_scratch(void)
 {
     nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     free(scratch);
-    require(heap.bytes == 0, "memory is left");
+    require(heap.live == 0, "memory is left");
     require(count_files("/proc/self/fd") == descriptors, "a descriptor is left");
 }
 

@@ -1,8 +1,8 @@
-/* A folder and an allocator for each test. */
+/* Gives each test a folder of its own, and reads and writes whole files there. */
 #ifndef TEST_SNAPSHOT_SCRATCH_H
 #define TEST_SNAPSHOT_SCRATCH_H
 
-#include <oneflight/oneflight.h>
+#include "support/heap.h"
 
 /* The folder is the working directory from here on, so that tests use plain names. */
 void enter_scratch(void);
@@ -21,14 +21,5 @@ struct content {
 struct content read_file(const char *path);
 void write_file(const char *path, const void *bytes, size_t size);
 bool file_equals(const char *path, struct content content);
-
-extern const oneflight_allocator counting_allocator;
-
-/* The most bytes that it has had out since the last call, beyond those that were out then. */
-size_t take_peak_bytes(void);
-
-/* Fails the allocation with this number, counted from 0; none if it is negative. */
-void fail_allocation(long number);
-bool allocation_has_failed(void);
 
 #endif

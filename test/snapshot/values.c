@@ -1,176 +1,173 @@
 /* What comes through a save and a restore, for how long, and in what order. */
-#include "rig.h"
+#include "two_caches.h"
 
 #include <string.h>
 
-TestSuite(values, .init = rig_begin, .fini = rig_end, .timeout = 120);
-
 #define expect_left(key, most)                                                                     \
-    cr_expect(time_left(rig.restorer, key) <= (most) &&                                            \
-                  time_left(rig.restorer, key) > (most)-SLACK,                                     \
-              "%s has %lld", key, (long long)time_left(rig.restorer, key))
+    cr_expect(time_left(restorer, key) <= (most) && time_left(restorer, key) > (most)-SLACK,       \
+              "%s has %lld", key, (long long)time_left(restorer, key))
 
-Test(values, the_sample_of_version_1_restores)
+SNAPSHOT_TEST(values, the_sample_of_version_1_restores)
 {
     size_t count;
-    cr_assert_eq(oneflight_restore(rig.restorer, SAMPLE_1, NEVER, &count), ONEFLIGHT_OK);
-    cr_expect_eq(count, 4);
-    cr_expect(has(rig.restorer, "user:42", "Ada") && has(rig.restorer, "", ""));
-    cr_expect(has(rig.restorer, "expired", NULL));
-    cr_expect_eq(time_left(rig.restorer, "forever"), NEVER);
-    oneflight_invalidate_tag(rig.restorer, "row:42");
-    cr_expect(has(rig.restorer, "user:42", NULL));
+    CHECK_OK(oneflight_restore(restorer, SAMPLE_1, FOREVER, &count));
+    CHECK_EQ(count, 4);
+    CHECK(has(restorer, "user:42", "Ada") && has(restorer, "", ""));
+    CHECK(has(restorer, "expired", NULL));
+    CHECK_EQ(time_left(restorer, "forever"), FOREVER);
+    oneflight_invalidate_tag(restorer, "row:42");
+    CHECK(has(restorer, "user:42", NULL));
 }
 
-Test(values, the_sample_of_version_2_restores)
+SNAPSHOT_TEST(values, the_sample_of_version_2_restores)
 {
-    rig.options.stale_if_error = NEVER;
-    rig.options.not_found_ttl = HOUR;
-    renew(&rig.restorer);
+    options.stale_if_error = FOREVER;
+    options.not_found_ttl = HOUR;
+    renew(&restorer);
     size_t count;
-    cr_assert_eq(oneflight_restore(rig.restorer, SAMPLE_2, NEVER, &count), ONEFLIGHT_OK);
-    cr_expect_eq(count, 4);
-    cr_expect(has(rig.restorer, "user:42", "Ada") && has(rig.restorer, "", ""));
-    cr_expect_eq(get(rig.restorer, "stale", load_failure), ONEFLIGHT_SOURCE_STALE);
-    cr_expect_eq(get(rig.restorer, "missing", load_new), ONEFLIGHT_SOURCE_HIT);
+    CHECK_OK(oneflight_restore(restorer, SAMPLE_2, FOREVER, &count));
+    CHECK_EQ(count, 4);
+    CHECK(has(restorer, "user:42", "Ada") && has(restorer, "", ""));
+    CHECK_EQ(get_in(restorer, "stale", load_failure), STALE);
+    CHECK_EQ(get_in(restorer, "missing", load_new), HIT);
 }
 
-Test(values, any_bytes_come_back)
+SNAPSHOT_TEST(values, any_bytes_come_back)
 {
     static char bytes[300000];
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (char)(i * i);
     const size_t sizes[][2] = {{0, 1}, {1, 0}, {2, sizeof bytes}, {ONEFLIGHT_MAX_KEY_SIZE, 100}};
     for (size_t i = 0; i < 4; i++)
-        oneflight_set(rig.saver, bytes, sizes[i][0], bytes, sizes[i][1], 0);
-    fill(rig.saver, 10000);
-    cr_assert_eq(save(), 10004);
-    cr_assert_eq(restore(NEVER), 10004);
+        oneflight_set(cache, bytes, sizes[i][0], bytes, sizes[i][1], 0);
+    fill(cache, 10000);
+    CHECK_EQ(save(), 10004);
+    CHECK_EQ(restore(FOREVER), 10004);
 
     for (size_t i = 0; i < 4; i++) {
         oneflight_result result;
-        cr_assert_eq(oneflight_get(rig.restorer, bytes, sizes[i][0], &result), ONEFLIGHT_OK);
-        cr_expect(result.size == sizes[i][1] && memcmp(result.data, bytes, result.size) == 0);
+        CHECK_OK(oneflight_get(restorer, bytes, sizes[i][0], &result));
+        CHECK(result.size == sizes[i][1] && memcmp(result.data, bytes, result.size) == 0);
         oneflight_release(&result);
     }
     size_t right = 0;
     for (size_t i = 0; i < 10000; i++)
-        right += has(rig.restorer, numbered(i), numbered(i));
-    cr_expect_eq(right, 10000);
-    cr_expect_eq(stats_of(rig.restorer).bytes, stats_of(rig.saver).bytes);
-    cr_expect_eq(stats_of(rig.saver).hits, 0);
+        right += has(restorer, numbered(i), numbered(i));
+    CHECK_EQ(right, 10000);
+    CHECK_EQ(stats_of(restorer).bytes, stats_of(cache).bytes);
+    CHECK_EQ(stats_of(cache).hits, 0);
 }
 
-Test(values, objects_failures_and_dead_values_are_left_out)
+SNAPSHOT_TEST(values, objects_failures_and_dead_values_are_left_out)
 {
-    rig.options.error_ttl = 10 * HOUR;
-    renew(&rig.saver);
-    set(rig.saver, "fresh", "value", 0);
-    set(rig.saver, "dead", "value", HOUR);
-    oneflight_set_object(rig.saver, "object", 6, &rig, 1, NULL, 0);
-    get(rig.saver, "failing", load_failure);
-    oneflight_fake_clock_advance(rig.clock, HOUR);
-    cr_expect_eq(save(), 1);
-    rig.options.stale_if_error = NEVER;
-    renew(&rig.restorer);
-    cr_expect_eq(restore(NEVER), 1);
-    cr_expect_eq(stats_of(rig.restorer).entries, 1);
-    cr_expect(has(rig.restorer, "fresh", "value"));
+    options.error_ttl = 10 * HOUR;
+    renew(&cache);
+    set("fresh", "value", 0);
+    set("dead", "value", HOUR);
+    oneflight_set_object(cache, "object", 6, &options, 1, NULL, 0);
+    get_in(cache, "failing", load_failure);
+    jump(HOUR);
+    CHECK_EQ(save(), 1);
+    options.stale_if_error = FOREVER;
+    renew(&restorer);
+    CHECK_EQ(restore(FOREVER), 1);
+    CHECK_EQ(stats_of(restorer).entries, 1);
+    CHECK(has(restorer, "fresh", "value"));
 }
 
-Test(values, a_value_lives_for_what_the_wall_clock_has_left_of_it)
+SNAPSHOT_TEST(values, a_value_lives_for_what_the_wall_clock_has_left_of_it)
 {
-    set(rig.saver, "long", "value", 10 * HOUR);
-    set(rig.saver, "short", "value", 3 * HOUR);
-    set(rig.saver, "forever", "value", NEVER);
-    oneflight_fake_clock_advance(rig.clock, HOUR);
+    set("long", "value", 10 * HOUR);
+    set("short", "value", 3 * HOUR);
+    set("forever", "value", FOREVER);
+    jump(HOUR);
     save();
     backdate(2 * HOUR);
-    oneflight_fake_clock_advance(rig.clock, 5000 * HOUR); /* a new process has another clock */
-    cr_expect_eq(restore(NEVER), 2);
+    jump(5000 * HOUR); /* a new process has another clock */
+    CHECK_EQ(restore(FOREVER), 2);
     expect_left("long", 7 * HOUR);
-    cr_expect_eq(time_left(rig.restorer, "forever"), NEVER);
-    cr_expect_eq(stats_of(rig.restorer).entries, 2);
+    CHECK_EQ(time_left(restorer, "forever"), FOREVER);
+    CHECK_EQ(stats_of(restorer).entries, 2);
 }
 
-Test(values, a_wall_clock_that_went_back_prolongs_nothing)
+SNAPSHOT_TEST(values, a_wall_clock_that_went_back_prolongs_nothing)
 {
-    set(rig.saver, "key", "value", HOUR);
+    set("key", "value", HOUR);
     save();
     backdate(-100 * HOUR);
-    restore(NEVER);
-    cr_expect_eq(time_left(rig.restorer, "key"), HOUR);
+    restore(FOREVER);
+    CHECK_EQ(time_left(restorer, "key"), HOUR);
 }
 
-Test(values, max_ttl_only_shortens)
+SNAPSHOT_TEST(values, max_ttl_only_shortens)
 {
-    set(rig.saver, "short", "value", HOUR);
-    set(rig.saver, "long", "value", 10 * HOUR);
-    set(rig.saver, "forever", "value", NEVER);
+    set("short", "value", HOUR);
+    set("long", "value", 10 * HOUR);
+    set("forever", "value", FOREVER);
     save();
     restore(2 * HOUR);
     expect_left("short", HOUR);
-    cr_expect_eq(time_left(rig.restorer, "long"), 2 * HOUR);
-    cr_expect_eq(time_left(rig.restorer, "forever"), 2 * HOUR);
+    CHECK_EQ(time_left(restorer, "long"), 2 * HOUR);
+    CHECK_EQ(time_left(restorer, "forever"), 2 * HOUR);
 }
 
-Test(values, jitter_spreads_the_expiries_that_max_ttl_would_align)
+SNAPSHOT_TEST(values, jitter_spreads_the_expiries_that_max_ttl_would_align)
 {
-    enum { COUNT = 1000 };
-    fill(rig.saver, COUNT);
+    enum { VALUES = 1000 };
+    fill(cache, VALUES);
     save();
-    rig.options.ttl_jitter = 0.5;
-    renew(&rig.restorer);
-    cr_assert_eq(restore(4 * HOUR), COUNT);
+    options.ttl_jitter = 0.5;
+    renew(&restorer);
+    CHECK_EQ(restore(4 * HOUR), VALUES);
     size_t by_hour[5] = {0};
-    for (size_t i = 0; i < COUNT; i++) {
-        oneflight_duration left = time_left(rig.restorer, numbered(i));
-        cr_assert(left >= 2 * HOUR && left <= 4 * HOUR);
+    for (size_t i = 0; i < VALUES; i++) {
+        oneflight_duration left = time_left(restorer, numbered(i));
+        CHECK(left >= 2 * HOUR && left <= 4 * HOUR);
         by_hour[left / HOUR]++;
     }
-    cr_expect(by_hour[2] > COUNT / 4 && by_hour[3] > COUNT / 4);
+    CHECK(by_hour[2] > VALUES / 4 && by_hour[3] > VALUES / 4);
 }
 
-Test(values, a_restore_sets_off_no_refresh_before_its_time)
+SNAPSHOT_TEST(values, a_restore_sets_off_no_refresh_before_its_time)
 {
-    rig.options.refresh_ahead = 0.5;
-    renew(&rig.saver);
-    renew(&rig.restorer);
-    set(rig.saver, "key", "old", 100 * HOUR);
+    options.refresh_ahead = 0.5;
+    renew(&cache);
+    renew(&restorer);
+    set("key", "old", 100 * HOUR);
     save();
     restore(4 * HOUR);
-    oneflight_fake_clock_advance(rig.clock, HOUR);
-    cr_expect_eq(get(rig.restorer, "key", load_new), ONEFLIGHT_SOURCE_HIT);
-    cr_expect_eq(stats_of(rig.restorer).refreshes, 0);
-    oneflight_fake_clock_advance(rig.clock, 2 * HOUR);
-    cr_expect_eq(get(rig.restorer, "key", load_new), ONEFLIGHT_SOURCE_HIT);
-    cr_expect_eq(stats_of(rig.restorer).refreshes, 1);
+    jump(HOUR);
+    CHECK_EQ(get_in(restorer, "key", load_new), HIT);
+    CHECK_EQ(stats_of(restorer).refreshes, 0);
+    jump(2 * HOUR);
+    CHECK_EQ(get_in(restorer, "key", load_new), HIT);
+    CHECK_EQ(stats_of(restorer).refreshes, 1);
 }
 
 static oneflight_status load_credential(oneflight_load *load, void *context)
 {
     (void)context;
     oneflight_load_set_ttl(load, HOUR);
-    oneflight_load_expire_by(load, oneflight_fake_clock_now(rig.clock) + 3 * HOUR);
+    oneflight_load_expire_by(load, oneflight_fake_clock_now(fake_clock) + 3 * HOUR);
     oneflight_load_limit_stale(load, HOUR);
     return oneflight_load_set(load, "secret", 6);
 }
 
-Test(values, the_limits_of_a_load_still_bind)
+SNAPSHOT_TEST(values, the_limits_of_a_load_still_bind)
 {
-    rig.options.stale_if_error = 100 * HOUR;
-    renew(&rig.saver);
-    renew(&rig.restorer);
-    get(rig.saver, "key", load_credential);
+    options.stale_if_error = 100 * HOUR;
+    renew(&cache);
+    renew(&restorer);
+    get_in(cache, "key", load_credential);
     save();
-    restore(NEVER);
+    restore(FOREVER);
     expect_left("key", HOUR);
-    cr_assert_eq(oneflight_touch(rig.restorer, "key", 3, 50 * HOUR), ONEFLIGHT_OK);
+    CHECK_OK(oneflight_touch(restorer, "key", 3, 50 * HOUR));
     expect_left("key", 3 * HOUR);
-    oneflight_fake_clock_advance(rig.clock, 3 * HOUR);
-    cr_expect_eq(get(rig.restorer, "key", load_failure), ONEFLIGHT_SOURCE_STALE);
-    oneflight_fake_clock_advance(rig.clock, HOUR);
-    cr_expect_eq(get(rig.restorer, "key", load_failure), ONEFLIGHT_SOURCE_LED);
+    jump(3 * HOUR);
+    CHECK_EQ(get_in(restorer, "key", load_failure), STALE);
+    jump(HOUR);
+    CHECK_EQ(get_in(restorer, "key", load_failure), LED);
 }
 
 static oneflight_status load_with_added_tag(oneflight_load *load, void *context)
@@ -179,7 +176,7 @@ static oneflight_status load_with_added_tag(oneflight_load *load, void *context)
     return load_new(load, context);
 }
 
-Test(values, tags_come_back_and_added_ones_stay_added)
+SNAPSHOT_TEST(values, tags_come_back_and_added_ones_stay_added)
 {
     oneflight_request request = ONEFLIGHT_REQUEST_INIT;
     request.key = "key";
@@ -188,24 +185,24 @@ Test(values, tags_come_back_and_added_ones_stay_added)
     request.tag_count = 1;
     request.loader = load_with_added_tag;
     oneflight_result result;
-    oneflight_get_with(rig.saver, &request, &result);
+    oneflight_get_with(cache, &request, &result);
     oneflight_release(&result);
     save();
 
     for (int i = 0; i < 2; i++) {
-        cr_assert_eq(restore(NEVER), 1);
-        oneflight_invalidate_tag(rig.restorer, i ? "given" : "added");
-        cr_expect(has(rig.restorer, "key", NULL));
+        CHECK_EQ(restore(FOREVER), 1);
+        oneflight_invalidate_tag(restorer, i ? "given" : "added");
+        CHECK(has(restorer, "key", NULL));
     }
 
-    restore(NEVER);
+    restore(FOREVER);
     request.tag_count = 0;
     request.loader = load_new;
-    cr_assert_eq(oneflight_refresh(rig.restorer, &request), ONEFLIGHT_OK);
-    oneflight_invalidate_tag(rig.restorer, "added");
-    cr_expect(has(rig.restorer, "key", "new"));
-    oneflight_invalidate_tag(rig.restorer, "given");
-    cr_expect(has(rig.restorer, "key", NULL));
+    CHECK_OK(oneflight_refresh(restorer, &request));
+    oneflight_invalidate_tag(restorer, "added");
+    CHECK(has(restorer, "key", "new"));
+    oneflight_invalidate_tag(restorer, "given");
+    CHECK(has(restorer, "key", NULL));
 }
 
 enum { MANY = 2000, FEW = 100 };
@@ -214,83 +211,83 @@ static size_t count_every_twentieth(void)
 {
     size_t count = 0;
     for (size_t i = 0; i < MANY; i += MANY / FEW)
-        count += !has(rig.restorer, numbered(i), NULL);
+        count += !has(restorer, numbered(i), NULL);
     return count;
 }
 
-Test(values, a_smaller_cache_gets_the_values_that_were_read_most)
+SNAPSHOT_TEST(values, a_smaller_cache_gets_the_values_that_were_read_most)
 {
     for (int bounded = 0; bounded < 2; bounded++) {
-        rig.options.max_entries = bounded ? MANY : 0;
-        renew(&rig.saver);
-        fill(rig.saver, MANY);
+        options.max_entries = bounded ? MANY : 0;
+        renew(&cache);
+        fill(cache, MANY);
         for (int round = 0; round < 4; round++)
             for (size_t i = 0; i < MANY; i += MANY / FEW)
-                get(rig.saver, numbered(i), NULL);
-        cr_assert_eq(save(), MANY);
+                get_in(cache, numbered(i), NULL);
+        CHECK_EQ(save(), MANY);
 
-        rig.options.max_entries = FEW + 1;
-        renew(&rig.restorer);
-        set(rig.restorer, "resident", "value", 0);
-        cr_expect_eq(restore(NEVER), FEW);
-        cr_expect_eq(count_every_twentieth(), FEW);
-        cr_expect(has(rig.restorer, "resident", "value"));
-        cr_expect_eq(stats_of(rig.restorer).evictions, 0);
+        options.max_entries = FEW + 1;
+        renew(&restorer);
+        set_in(restorer, "resident", "value", 0);
+        CHECK_EQ(restore(FOREVER), FEW);
+        CHECK_EQ(count_every_twentieth(), FEW);
+        CHECK(has(restorer, "resident", "value"));
+        CHECK_EQ(stats_of(restorer).evictions, 0);
     }
 }
 
-Test(values, a_value_that_does_not_fit_keeps_no_smaller_one_out)
+SNAPSHOT_TEST(values, a_value_that_does_not_fit_keeps_no_smaller_one_out)
 {
     static char large[100000];
-    oneflight_set(rig.saver, "large", 5, large, sizeof large, 0);
-    get(rig.saver, "large", NULL);
-    fill(rig.saver, 10);
+    oneflight_set(cache, "large", 5, large, sizeof large, 0);
+    get_in(cache, "large", NULL);
+    fill(cache, 10);
     save();
-    rig.options.max_bytes = sizeof large;
-    renew(&rig.restorer);
-    cr_expect_eq(restore(NEVER), 10);
+    options.max_bytes = sizeof large;
+    renew(&restorer);
+    CHECK_EQ(restore(FOREVER), 10);
 
-    rig.options.cache_nothing = true;
-    renew(&rig.restorer);
-    cr_expect_eq(restore(NEVER), 0);
+    options.cache_nothing = true;
+    renew(&restorer);
+    CHECK_EQ(restore(FOREVER), 0);
 }
 
-Test(values, extra_memory_does_not_follow_the_number_of_values)
+SNAPSHOT_TEST(values, extra_memory_does_not_follow_the_number_of_values)
 {
     static char value[100];
     size_t saving[2], restoring[2];
     for (int run = 0; run < 2; run++) {
         for (uint32_t key = 0; key < (run ? 40000 : 4000); key++)
-            oneflight_set(rig.saver, &key, sizeof key, value, sizeof value, 0);
+            oneflight_set(cache, &key, sizeof key, value, sizeof value, 0);
         take_peak_bytes();
         save();
         saving[run] = take_peak_bytes();
         /* Each key has its value there already, so what is taken is not the cache's own. */
-        cr_assert_eq(oneflight_restore(rig.saver, PATH, NEVER, NULL), ONEFLIGHT_OK);
+        CHECK_OK(oneflight_restore(cache, PATH, FOREVER, NULL));
         restoring[run] = take_peak_bytes();
     }
     cr_expect_lt(saving[1], saving[0] + 36000, "%zu, %zu", saving[0], saving[1]);
     cr_expect_lt(restoring[1], restoring[0] + 36000, "%zu, %zu", restoring[0], restoring[1]);
 }
 
-Test(values, the_most_valued_outlast_the_others_after_a_restore_too)
+SNAPSHOT_TEST(values, the_most_valued_outlast_the_others_after_a_restore_too)
 {
     enum { KEYS = 1000, HOT = 100 };
-    rig.options.max_entries = KEYS;
+    options.max_entries = KEYS;
     for (uint64_t eviction = 0; eviction <= ONEFLIGHT_EVICTION_RECENCY; eviction++) {
-        rig.options.eviction = eviction;
-        renew(&rig.saver);
-        renew(&rig.restorer);
-        fill(rig.saver, KEYS);
+        options.eviction = eviction;
+        renew(&cache);
+        renew(&restorer);
+        fill(cache, KEYS);
         for (size_t i = 0; i < HOT; i++)
-            get(rig.saver, numbered(i * 10), NULL);
+            get_in(cache, numbered(i * 10), NULL);
         save();
-        cr_assert_eq(restore(NEVER), KEYS);
+        CHECK_EQ(restore(FOREVER), KEYS);
         for (size_t i = 0; i < 2 * (size_t)HOT; i++)
-            set(rig.restorer, numbered(KEYS + i), "new", 0);
+            set_in(restorer, numbered(KEYS + i), "new", 0);
         size_t kept = 0;
         for (size_t i = 0; i < HOT; i++)
-            kept += time_left(rig.restorer, numbered(i * 10)) > 0;
+            kept += time_left(restorer, numbered(i * 10)) > 0;
         cr_expect_geq(kept, HOT - 5, "%zu under policy %d", kept, (int)eviction);
     }
 }

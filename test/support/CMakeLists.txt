@@ -3,7 +3,7 @@
 add_library(test_rig STATIC
     calls.c check.c child.c fixture.c heap.c latch.c loaders.c races.c threads.c traffic.c)
 oneflight_strict(test_rig)
-target_include_directories(test_rig PUBLIC "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(test_rig PUBLIC .. "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(test_rig PRIVATE -fexceptions)
 target_link_libraries(test_rig PUBLIC PkgConfig::criterion Threads::Threads)
 

@@ -14,6 +14,7 @@ enum { BLOCK_HEADER = alignof(max_align_t), LARGEST_BLOCK = 1 << 30 };
 #define LOAD(counter) atomic_load_explicit(&(counter), memory_order_relaxed)
 
 struct heap heap;
+static _Thread_local size_t latest_size;
 
 /* Returns the new sum. */
 static size_t add(atomic_size_t *counter, size_t amount)
@@ -42,6 +43,7 @@ static bool refuses(struct heap *from, size_t size)
 static void *allocate(size_t size, void *context)
 {
     struct heap *from = context;
+    latest_size = size;
     reach_moment(ALLOCATION);
     char *block = refuses(from, size) ? NULL : malloc(BLOCK_HEADER + size);
     if (!block)
@@ -74,6 +76,29 @@ static void deallocate(void *data, size_t size, void *context)
 }
 
 const oneflight_allocator heap_allocator = {allocate, deallocate, &heap};
+
+void fail_allocation(long number)
+{
+    heap.refuse_at = number < 0 ? 0 : heap.requests + (size_t)number + 1;
+}
+
+bool allocation_has_failed(void)
+{
+    return heap.refuse_at && heap.requests >= heap.refuse_at;
+}
+
+size_t take_peak_bytes(void)
+{
+    static size_t base;
+    size_t extra = heap.peak - base;
+    heap.peak = base = heap.live;
+    return extra;
+}
+
+size_t requested_size(void)
+{
+    return latest_size;
+}
 
 oneflight_allocator allocator_of(struct heap *other)
 {

@@ -29,6 +29,16 @@ struct heap {
 extern struct heap heap;
 extern const oneflight_allocator heap_allocator;
 
+/* Makes `heap` refuse its request with this number, counted from 0, or none if that is negative. */
+void fail_allocation(long number);
+bool allocation_has_failed(void);
+
+/* Returns the most bytes that `heap` has had out since the last call, beyond those out then. */
+size_t take_peak_bytes(void);
+
+/* Returns the size of this thread's latest request, which tells an interruption where it is. */
+size_t requested_size(void);
+
 /* Returns an allocator for a further heap, which starts out zeroed. */
 oneflight_allocator allocator_of(struct heap *other);
 
