@@ -1,15 +1,17 @@
 """oneflight from Python through ctypes. Run it to see eight threads share one load."""
 
 import ctypes
+import itertools
 import os
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-OK, NOT_FOUND, ETIMEDOUT = 0, 1, -2
+OK, NOT_FOUND, PENDING, ETIMEDOUT = 0, 1, 2, -2
 SECOND = 10**9
 FOREVER = 2**63 - 1
 
@@ -68,6 +70,8 @@ class Result(ctypes.Structure):
     ]
 
 
+Callback = ctypes.CFUNCTYPE(None, POINTER(Result), c_size_t)
+
 # CDLL gives up the GIL during each call. With PyDLL a waiting get would keep the loader from it.
 library = ctypes.CDLL(os.environ.get("ONEFLIGHT_LIBRARY", "liboneflight.so.0"))
 
@@ -84,6 +88,9 @@ strerror = declare("strerror", c_char_p, c_int)
 new = declare("new", c_int, POINTER(Options), POINTER(c_void_p))
 free = declare("free", None, c_void_p)
 get_with = declare("get_with", c_int, c_void_p, POINTER(Request), POINTER(Result))
+get_async = declare(
+    "get_async", c_int, c_void_p, POINTER(Request), POINTER(Result), Callback, c_size_t
+)
 release = declare("release", None, POINTER(Result))
 invalidate = declare("invalidate", c_int, c_void_p, c_char_p, c_size_t)
 load_key = declare("load_key", c_void_p, c_void_p, POINTER(c_size_t))
@@ -104,6 +111,41 @@ def check(status: int, message: bytes = b"") -> None:
 def nanoseconds(seconds: float) -> int:
     """ctypes would wrap a number that is too large."""
     return int(max(-FOREVER, min(seconds * SECOND, FOREVER)))
+
+
+def take(result: Result) -> bytes | None:
+    """Releases a result, and returns its value or raises its failure."""
+    try:
+        check(result.status, result.error_message)
+        return ctypes.string_at(result.data, result.size) if result.status == OK else None
+    finally:
+        release(result)
+
+
+# The async gets that await their callback, by the number that is their context.
+waiting: dict[int, Future[bytes | None]] = {}
+numbers = itertools.count()
+
+
+def deliver(result: Any, number: int) -> None:
+    future = waiting.pop(number)
+    try:
+        future.set_result(take(result.contents))
+    except Exception as error:
+        future.set_exception(error)
+
+
+callback = Callback(deliver)
+
+
+def get_interruptibly(cache: c_void_p, request: Request) -> bytes | None:
+    """Waits in Python, where Ctrl-C ends the wait. The load goes on, on a thread of the cache."""
+    number, result = next(numbers), Result()
+    future = waiting[number] = Future()
+    if get_async(cache, request, result, callback, number) == PENDING:
+        return future.result()
+    del waiting[number]
+    return take(result)
 
 
 class Cache:
@@ -135,19 +177,23 @@ class Cache:
         request, result = Request(), Result()
         check(request_init(request, ctypes.sizeof(request)))
         request.key, request.key_size, request.timeout = key, len(key), nanoseconds(timeout)
-        try:
-            check(get_with(self._handle, request, result), result.error_message)
-            return ctypes.string_at(result.data, result.size) if result.status == OK else None
-        finally:
-            release(result)
+        # Python handles signals on the main thread, and only while that runs Python code. A wait in
+        # C would hold up Ctrl-C, and a loader on this thread would fail all its callers with it.
+        if threading.current_thread() is threading.main_thread():
+            return get_interruptibly(self._handle, request)
+        get_with(self._handle, request, result)
+        return take(result)
 
     def invalidate(self, key: bytes) -> None:
         check(invalidate(self._handle, key, len(key)))
 
     def close(self) -> None:
-        """Waits for the loads that are still running."""
-        free(self._handle)
-        self._handle = c_void_p()
+        """Waits for the loads that are still running. Ctrl-C ends the wait, but not the closing."""
+        handle, self._handle = self._handle, c_void_p()
+        # The thread refers to self, which keeps the loader alive until free has returned.
+        closer = threading.Thread(target=lambda _: free(handle), args=[self], daemon=True)
+        closer.start()
+        closer.join()
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import signal
 import subprocess
 import sys
 import threading
@@ -73,6 +74,30 @@ class Binding(unittest.TestCase):
         cache.close()
         self.assertEqual(returned, [b"key"])
         self.assertRaises(binding.CacheError, cache.get, b"key")
+
+    def test_ctrl_c_ends_a_wait_and_neither_fails_nor_repeats_the_load(self):
+        self.addCleanup(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        may_return, interrupted, loads = threading.Event(), threading.Event(), []
+
+        def interrupt_once(*_):
+            if not interrupted.is_set():
+                interrupted.set()
+                raise KeyboardInterrupt
+
+        def load(key):
+            loads.append(key)
+            # Python misses a signal that comes just before it blocks, so this one is repeated.
+            while not interrupted.wait(0.01):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            may_return.wait()
+            return b"value"
+
+        signal.signal(signal.SIGINT, interrupt_once)
+        cache = self.cache(load)
+        self.addCleanup(may_return.set)
+        self.assertRaises(KeyboardInterrupt, cache.get, b"key")
+        may_return.set()
+        self.assertEqual((cache.get(b"key"), loads), (b"value", [b"key"]))
 
     def test_the_program_prints_what_its_page_says(self):
         printed = subprocess.check_output([sys.executable, "-B", binding.__file__], text=True)
