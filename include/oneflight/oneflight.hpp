@@ -7,7 +7,7 @@
 #define ONEFLIGHT_ONEFLIGHT_HPP
 
 #include <oneflight/cpp/async.hpp>
-#include <oneflight/cpp/loader.hpp>
+#include <oneflight/cpp/batch.hpp>
 
 #include <cerrno>
 #include <functional>
@@ -16,12 +16,28 @@
 namespace oneflight
 {
 
-// Without a Codec it keeps each Value as an object; see string_codec for the alternative.
+namespace detail
+{
+// What the headers for Asio need of a cache.
+struct cache_access {
+    template <class Key, class Value, class Codec>
+    static loading<Key, Value, Codec> loading_of(const cache<Key, Value, Codec> &);
+
+    template <class Cache> static share share_of(const Cache &cache)
+    {
+        return cache.share_;
+    }
+};
+} // namespace detail
+
+// Without a Codec the cache keeps each Value as an object. With one it keeps bytes: see
+// string_codec.
 template <class Key, class Value, class Codec = void> class cache
 {
     using keys = detail::key_format<Key>;
     using values = detail::value_format<Value, Codec>;
     using loading = detail::loading<Key, Value, Codec>;
+    using batch = detail::batch<Key, Value, Codec>;
 
 public:
     using key_type = Key;
@@ -31,30 +47,37 @@ public:
     using load = oneflight::load<Value, Codec>;
     using promise = oneflight::promise<Value, Codec>;
 
-    // One of these, where std::nullopt is a missing row and a plain Value will do as well:
+    struct callbacks;
+
+    // A function of one of these forms, where std::nullopt is a missing row and a plain Value will
+    // do as well. It is called on many threads at once, until the cache's destructor returns.
     //   std::optional<Value> (const Key &)
     //   std::optional<Value> (const Key &, load &)
     //   void (const Key &, promise)
-    // It is called on many threads at once, until the cache's destructor returns.
     class loader
     {
     public:
         loader() = default;
 
-        template <class Function, class = typename loading::template if_loader<Function>>
+        template <class Function, class = detail::if_loader<Function, loader, callbacks, cache>>
         loader(Function function)
-            : run_([shared = std::make_shared<Function>(std::move(function))](
-                       oneflight_load *native) { return loading::run(*shared, native); })
         {
+            using bare = std::remove_reference_t<decltype(detail::unwrapped(function))>;
+            if constexpr (loading::template check_form<bare>())
+                run_ = [shared =
+                            std::make_shared<const bare>(std::move(detail::unwrapped(function)))](
+                           detail::core &core, oneflight_load *native) {
+                    return loading::run(core, native, *shared, nullptr);
+                };
         }
 
     private:
         friend cache;
-        std::function<oneflight_status(oneflight_load *)> run_;
+        std::function<oneflight_status(detail::core &, oneflight_load *)> run_;
     };
 
-    // One of these, where Rows is a map or any other range of pairs of a key and a value, and a key
-    // that it leaves out is a missing row:
+    // A function of one of these forms, where Rows is a map or any other range of pairs of a key
+    // and a value. A key that it leaves out is a missing row.
     //   Rows (const std::vector<Key> &)
     //   Rows (const std::vector<Key> &, std::vector<load> &)
     class batch_loader
@@ -62,13 +85,13 @@ public:
     public:
         batch_loader() = default;
 
-        template <class Function>
-        batch_loader(Function function)
-            : run_([shared = std::make_shared<Function>(std::move(function))](
-                       oneflight_load *const *loads, std::size_t count) {
-                  loading::run_batch(*shared, loads, count);
-              })
+        template <class Function> batch_loader(Function function)
         {
+            if constexpr (batch::template check_form<Function>())
+                run_ = [shared = std::make_shared<const Function>(std::move(function))](
+                           oneflight_load *const *loads, std::size_t count) {
+                    batch::run(*shared, loads, count);
+                };
         }
 
     private:
@@ -76,7 +99,7 @@ public:
         std::function<void(oneflight_load *const *, std::size_t)> run_;
     };
 
-    // Each may be empty. Without `load_one`, a single get is a batch of one.
+    // Each may be empty. Without `load_one`, single gets go to `load_many` as well.
     struct callbacks {
         loader load_one = {};
         batch_loader load_many = {};
@@ -104,22 +127,28 @@ public:
     {
     }
 
-    // Its loaders point to it, so it stays where it is.
+    // Threads share a cache by reference, so it stays where it is.
     cache(const cache &) = delete;
     cache &operator=(const cache &) = delete;
 
-    // Waits for the loaders, on the terms of oneflight_free.
+    // Ends every wait with ECLOSED, and waits for the loaders and callbacks that are running. It
+    // waits for no promise and no queue. A function that the cache calls must not destroy it,
+    // unless that is a callback which a queue runs.
     ~cache()
     {
-        backend_.free(backend_.owner);
+        state_->shut_down();
+        if (share_.use_count() > 1) // the C cache stays, so the listener has to catch up now
+            oneflight_maintain(native_handle());
+        state_->functions.load_one = {};
+        state_->functions.load_many = {};
     }
 
     // ---- Getting ----
     //
     // get and try_get take (key), (key, timeout), (key, request), (key, loader) or
-    // (key, loader, request). That loader is copied if it is needed. It can run after the get has
-    // returned, if there is a timeout, a token, max_loads, a refresh or stale option, or a Redis
-    // tier; what it captures by reference must then outlast the cache.
+    // (key, loader, request). That loader is not used after the call has returned, so it may
+    // capture local variables by reference. The exceptions are a call with a timeout or a stop, and
+    // a loader that is wrapped in oneflight::detached.
 
     result get(key_view key) const
     {
@@ -138,7 +167,7 @@ public:
         return get(key, request{timeout});
     }
 
-    template <class Function, class = typename loading::template if_loader<Function>>
+    template <class Function, class = detail::if_loader<Function>>
     result get(key_view key, Function load_one, const request &given = {}) const
     {
         return unless_failed(try_get(key, std::move(load_one), given));
@@ -163,18 +192,19 @@ public:
         return try_get(key, request{timeout});
     }
 
-    template <class Function, class = typename loading::template if_loader<Function>>
+    template <class Function, class = detail::if_loader<Function>>
     result try_get(key_view key, Function load_one, const request &given = {}) const
     {
+        const bool within_call = !detail::is_a<Function, detail::detached_loader> &&
+                                 given.timeout.native() == ONEFLIGHT_FOREVER && !given.stop;
         return read(key, [&](std::string_view bytes, oneflight_result *into) {
             detail::native_request native(bytes, given);
-            const Function *function = &load_one;
-            loading::attach(native, function);
-            get_with(native, given.stop, into);
+            loading::with_loader(*state_, native, load_one, within_call,
+                                 [&] { get_with(native, given.stop, into); });
         });
     }
 
-    // A result for each key of a range, in order. It throws the first failure.
+    // Returns a result for each key of a range, in order, or throws the first failure.
     template <class Keys = std::initializer_list<Key>>
     std::vector<result> get_many(const Keys &wanted, const request &given = {}) const
     {
@@ -204,27 +234,42 @@ public:
         outcomes.reserve(encoded.size());
         oneflight_get_many(native_handle(), requests.data(), requests.size(), natives.data());
         for (const oneflight_result &native : natives)
-            outcomes.push_back(detail::adopt<result>(native));
+            outcomes.emplace_back(native, nullptr);
         return outcomes;
     }
 
-    // Calls `callback(result)` once, with what try_get would return: at once if the outcome is
-    // known, or else in request.queue, or without one on the thread that ends the wait. It must
-    // neither block nor throw. If this throws, there is no callback.
+    // Calls `callback(result)` once, with what try_get would return. That happens at once if the
+    // outcome is known, and otherwise in request.queue, or without one on the thread that ends the
+    // wait. The callback must neither block nor throw. If this call throws, there is no callback.
     template <class Callback>
     void get_async(key_view key, Callback callback, const request &given = {}) const
     {
         keys::encode(key, [&](std::string_view bytes) {
-            detail::get_async<result>(native_handle(), bytes, given, callback);
+            detail::get_async<result>(*state_, detail::native_request(bytes, given), given,
+                                      callback);
+        });
+    }
+
+    // The call does not wait for the loader, so that is always detached.
+    template <class Function, class Callback, class = detail::if_loader<Callback>>
+    void get_async(key_view key, Function load_one, Callback callback,
+                   const request &given = {}) const
+    {
+        keys::encode(key, [&](std::string_view bytes) {
+            detail::native_request native(bytes, given);
+            loading::with_loader(*state_, native, load_one, false, [&] {
+                detail::get_async<result>(*state_, native, given, callback);
+            });
         });
     }
 
     // `co_await cache.co_get(key)` gives or throws what get would. The coroutine goes on where a
-    // callback would run, and must not be destroyed while it waits: stop it with request.stop.
+    // callback would run. It may be destroyed while it waits, by a thread that knows that it is not
+    // about to be resumed, such as the one that runs its queue.
     detail::awaiter<result> co_get(key_view key, const request &given) const
     {
         return keys::encode(key, [&](std::string_view bytes) {
-            return detail::awaiter<result>(native_handle(), bytes, request(given));
+            return detail::awaiter<result>(*state_, bytes, request(given));
         });
     }
 
@@ -339,13 +384,28 @@ public:
         detail::check(oneflight_expire_all(native_handle()));
     }
 
-    // False if the queue of loads is full.
+    // Returns false if the queue of loads is full.
     bool refresh(key_view key, const request &given = {})
     {
         return keys::encode(key, [&](std::string_view bytes) {
             detail::native_request native(bytes, given);
             return detail::check(oneflight_refresh(native_handle(), &native), ONEFLIGHT_EBUSY);
         });
+    }
+
+    // The call does not wait for the loader, so that is always detached.
+    template <class Function, class = detail::if_loader<Function>>
+    bool refresh(key_view key, Function load_one, const request &given = {})
+    {
+        bool started = false;
+        keys::encode(key, [&](std::string_view bytes) {
+            detail::native_request native(bytes, given);
+            loading::with_loader(*state_, native, load_one, false, [&] {
+                started =
+                    detail::check(oneflight_refresh(native_handle(), &native), ONEFLIGHT_EBUSY);
+            });
+        });
+        return started;
     }
 
     // ---- The cache as a whole ----
@@ -388,6 +448,7 @@ public:
 
     void resize(std::size_t max_entries, std::size_t max_bytes)
     {
+        values::check_limit(max_bytes);
         detail::check(oneflight_resize(native_handle(), max_entries, max_bytes));
     }
 
@@ -408,8 +469,8 @@ public:
         oneflight_close(native_handle());
     }
 
-    // For the rest of the C API, with key_bytes for keys. Without a codec, store no value by it,
-    // and give a failure no object of your own.
+    // For the rest of the C API, with key_bytes for keys. The objects of values and failures are
+    // taken to be this layer's own, so give the cache none through it.
     oneflight_cache *native_handle() const noexcept
     {
         return backend_.cache;
@@ -425,7 +486,9 @@ protected:
 
     template <class Make>
     cache(callbacks functions, const options &settings, Make make)
-        : functions_(std::move(functions)), backend_(make(native_options(settings)))
+        : state_(std::make_shared<state>(std::move(functions))),
+          backend_(make(native_options(settings))),
+          share_(state_->own(backend_.cache, backend_.owner, backend_.free))
     {
     }
 
@@ -435,37 +498,58 @@ protected:
     }
 
 private:
+    friend detail::cache_access;
+
+    // The context of the functions that the C cache calls.
+    struct state : detail::core {
+        explicit state(callbacks &&given) : functions(std::move(given))
+        {
+        }
+
+        callbacks functions;
+    };
+
     oneflight_options native_options(const options &settings)
     {
         oneflight_options native = settings.to_native();
-        bool one = functions_.load_one.run_ != nullptr, many = functions_.load_many.run_ != nullptr;
-        native.loader = one ? run_loader : many ? run_batch_of_one : nullptr;
-        native.batch_loader = many ? run_batch_loader : nullptr;
-        native.on_remove = functions_.on_remove ? run_listener : nullptr;
-        native.loader_context = native.listener_context = &functions_;
+        values::check_limit(native.max_bytes);
+        const callbacks &functions = state_->functions;
+        if (functions.load_one.run_)
+            native.loader = run_loader;
+        else if (functions.load_many.run_ && native.max_batch_size == 0)
+            native.loader = run_batch_of_one;
+        native.batch_loader = functions.load_many.run_ ? run_batch_loader : nullptr;
+        native.on_remove = functions.on_remove ? run_listener : nullptr;
+        native.loader_context = native.listener_context = state_.get();
         if (const char *fault = oneflight_options_check(&native))
             throw std::system_error(ONEFLIGHT_EINVAL, fault);
         return native;
     }
 
-    static oneflight_status run_loader(oneflight_load *native, void *functions)
+    static oneflight_status run_loader(oneflight_load *native, void *context)
     {
-        return static_cast<callbacks *>(functions)->load_one.run_(native);
+        state &self = *static_cast<state *>(context);
+        detail::gate::pass pass(self.running);
+        return pass ? self.functions.load_one.run_(self, native) : ONEFLIGHT_ECLOSED;
     }
 
-    static void run_batch_loader(oneflight_load *const *loads, std::size_t count, void *functions)
+    static void run_batch_loader(oneflight_load *const *loads, std::size_t count, void *context)
     {
-        static_cast<callbacks *>(functions)->load_many.run_(loads, count);
+        state &self = *static_cast<state *>(context);
+        if (detail::gate::pass pass(self.running); pass)
+            return self.functions.load_many.run_(loads, count);
+        for (std::size_t i = 0; i < count; i++)
+            oneflight_load_finish(loads[i], ONEFLIGHT_ECLOSED);
     }
 
-    static oneflight_status run_batch_of_one(oneflight_load *native, void *functions)
+    static oneflight_status run_batch_of_one(oneflight_load *native, void *context)
     {
-        run_batch_loader(&native, 1, functions);
-        return ONEFLIGHT_PENDING; // it has been finished
+        run_batch_loader(&native, 1, context);
+        return ONEFLIGHT_PENDING; // the batch loader has finished it
     }
 
     static void run_listener(const void *key_data, std::size_t key_size, const void *data,
-                             std::size_t size, oneflight_removal why, void *functions) noexcept
+                             std::size_t size, oneflight_removal why, void *context) noexcept
     {
         std::optional<Key> key;
         typename values::pointer value{};
@@ -474,7 +558,7 @@ private:
             value = values::read(data, size);
         });
         if (!undecodable)
-            static_cast<callbacks *>(functions)->on_remove(*key, *value, why);
+            static_cast<state *>(context)->functions.on_remove(*key, *value, why);
     }
 
     template <class Visitor>
@@ -515,10 +599,13 @@ private:
 
     void get_with(oneflight_request native, const stop_signal &stop, oneflight_result *into) const
     {
-        if (stop.needs_subscription() && detail::get_cached(native_handle(), native, false, into))
-            return;
-        auto cancel = stop.native();
-        native.cancel = cancel.get();
+        std::shared_ptr<oneflight_cancel> subscription;
+        if (stop.needs_subscription()) {
+            if (detail::get_cached(native_handle(), native, false, into))
+                return;
+            subscription = stop.native();
+        }
+        native.cancel = subscription ? subscription.get() : stop.token();
         oneflight_get_with(native_handle(), &native, into);
     }
 
@@ -536,7 +623,7 @@ private:
         oneflight_cache *handle = native_handle();
         oneflight_status status = keys::encode(key, [&](std::string_view bytes) {
             detail::native_request native(bytes, given);
-            native.flags = flags;
+            native.flags = flags | (given.keep_ttl ? ONEFLIGHT_KEEP_TTL : 0);
             native.if_same = if_same;
             try {
                 return values::store(
@@ -563,8 +650,9 @@ private:
         return status == ONEFLIGHT_OK;
     }
 
-    callbacks functions_;
+    const std::shared_ptr<state> state_;
     const backend backend_;
+    const detail::share share_; // last, so that the C cache is freed while the others are valid
 };
 
 } // namespace oneflight

@@ -27,11 +27,33 @@ endif()
 add_cpp_objects(cpp_20 20 cxx20.cpp)
 oneflight_add_suite(cpp_layer LIBRARIES cpp_support cpp_17 cpp_20)
 
-set(refusal "specialise oneflight::key_traits")
-add_test(NAME cpp_refused_keys COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -fsyntax-only
-    "-I${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}/refused.cpp")
-set_tests_properties(cpp_refused_keys PROPERTIES LABELS once
-    PASS_REGULAR_EXPRESSION "${refusal}.*${refusal}.*${refusal}")
+if(Python3_FOUND)
+    add_test(NAME cpp_refused COMMAND Python3::Interpreter -B
+        "${CMAKE_CURRENT_SOURCE_DIR}/check_refused.py" "${CMAKE_CURRENT_SOURCE_DIR}/refused.cpp"
+        "${CMAKE_CXX_COMPILER}" -std=c++17 "-I${PROJECT_SOURCE_DIR}/include")
+    set_tests_properties(cpp_refused PROPERTIES LABELS once)
+endif()
+
+# Asio is slow to compile, so one file tests both of its editions, and no sanitizer build has it
+# unless it is asked for by name.
+find_path(ONEFLIGHT_ASIO_INCLUDE_DIR asio/version.hpp)
+find_path(ONEFLIGHT_BOOST_INCLUDE_DIR boost/asio/version.hpp)
+if(ONEFLIGHT_ASIO_INCLUDE_DIR AND ONEFLIGHT_BOOST_INCLUDE_DIR)
+    foreach(edition asio boost_asio)
+        add_cpp_objects(cpp_on_${edition} 20 asio.cpp)
+        target_compile_options(cpp_on_${edition} PRIVATE -g1)
+        oneflight_add_criterion_executable(cpp_${edition} "" "cpp_support;cpp_on_${edition}")
+        if(ONEFLIGHT_SANITIZE)
+            set_target_properties(cpp_${edition} cpp_on_${edition} PROPERTIES EXCLUDE_FROM_ALL ON)
+        else()
+            add_test(NAME cpp_${edition} COMMAND cpp_${edition} --jobs=1)
+            set_tests_properties(cpp_${edition} PROPERTIES LABELS once TIMEOUT 300)
+        endif()
+    endforeach()
+    target_compile_definitions(cpp_on_boost_asio PRIVATE TEST_BOOST_ASIO)
+elseif(NOT CMAKE_CROSSCOMPILING)
+    oneflight_skip("the tests of the headers for Asio" "libasio-dev or libboost-dev")
+endif()
 
 # The tier's own tests run under the sanitizers, and this layer adds little to it.
 find_program(ONEFLIGHT_REDIS_SERVER NAMES redis-server valkey-server)

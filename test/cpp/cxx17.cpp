@@ -5,4 +5,8 @@
 #include "exceptions.hpp"
 #include "gets.hpp"
 #include "keys.hpp"
+#include "lifetimes.hpp"
+#include "own_loaders.hpp"
+#include "temporaries.hpp"
+#include "weights.hpp"
 #include "writes.hpp"

@@ -14,7 +14,7 @@ struct task {
     struct promise_type {
         task get_return_object()
         {
-            return {};
+            return {std::coroutine_handle<promise_type>::from_promise(*this)};
         }
 
         std::suspend_never initial_suspend()
@@ -36,6 +36,8 @@ struct task {
             std::terminate();
         }
     };
+
+    std::coroutine_handle<> handle; // valid while the coroutine waits
 };
 
 struct outcome {
@@ -93,6 +95,20 @@ Test(cxx20, a_coroutine_goes_on_in_its_queue)
     held.promises[0].set_value("v");
     CHECK(got.text.empty());
     CHECK(queue.run() == 1 && got.text == "v");
+}
+
+Test(cxx20, a_coroutine_may_be_destroyed_while_it_waits)
+{
+    held_names held;
+    oneflight::queue queue;
+    outcome direct, queued, kept;
+    task without_queue = await(held.cache, 1, {}, direct);
+    task with_queue = await(held.cache, 1, {.queue = &queue}, queued);
+    await(held.cache, 1, {}, kept);
+    without_queue.handle.destroy();
+    held.promises[0].set_value("v");
+    with_queue.handle.destroy();
+    CHECK(queue.run() == 1 && direct.text.empty() && queued.text.empty() && kept.text == "v");
 }
 
 Test(cxx20, a_load_may_end_while_its_coroutine_is_suspending)

@@ -19,11 +19,16 @@ Test(gets, a_miss_loads_and_a_hit_shares_the_value)
     CHECK(led && *led == query(7) && led->size() == 101 && &*led == &hit.value());
     CHECK(led.source() == ONEFLIGHT_SOURCE_LED && hit.source() == ONEFLIGHT_SOURCE_HIT);
     cache.invalidate(7);
-    CHECK(&*cache.get(7) != &*hit && *hit == query(7) && queries == 2);
+    auto reloaded = cache.get(7);
+    CHECK(&*reloaded != &*hit && *hit == query(7) && queries == 2);
 
     auto missing = cache.get(0);
     CHECK(!missing && !missing.error() && !missing.exception());
     CHECK(THROWN(missing.value()) == describe(ONEFLIGHT_NOT_FOUND));
+    CHECK(THROWN(*missing) == describe(ONEFLIGHT_NOT_FOUND));
+    CHECK(THROWN(cache.get(0)->size()) == describe(ONEFLIGHT_NOT_FOUND));
+    cache.close();
+    CHECK(THROWN(*cache.try_get(7)) == describe(ONEFLIGHT_ECLOSED));
 }
 
 Test(gets, a_move_only_value_lasts_until_its_last_result_goes)
@@ -47,18 +52,6 @@ Test(gets, a_move_only_value_lasts_until_its_last_result_goes)
     first = {};
     cache.maintain();
     CHECK(witness.use_count() == 1);
-}
-
-Test(gets, a_value_counts_the_memory_that_it_owns)
-{
-    oneflight::options options;
-    options.max_bytes = 25000;
-    names cache(options);
-    for (int id = 0; id < 5; id++)
-        cache.set(id, std::string(10000, 'x'));
-    CHECK(cache.stats().entries == 2);
-    std::vector<std::string> texts(3, std::string(1000, 'x'));
-    CHECK(oneflight::weight<std::vector<std::string>>()(texts) > 3000);
 }
 
 Test(gets, a_hit_allocates_nothing)
@@ -105,16 +98,38 @@ Test(gets, each_option_reaches_its_field)
     CHECK(got.thread_stack_size == 18);
 }
 
+Test(gets, an_option_in_native_is_honoured_or_refused)
+{
+    oneflight::options options;
+    options.native.max_entries = 2;
+    options.native.default_ttl = 1;
+    oneflight_options got = options.to_native();
+    CHECK(got.max_entries == 2 && got.default_ttl == 1);
+    options.max_entries = 2;
+    CHECK(THROWN(names(options)).empty());
+    options.max_entries = 3;
+    CHECK(mentions(THROWN_TEXT(names(options)), "options.native.max_entries"));
+
+    options = {};
+    options.native.loader = [](oneflight_load *, void *) { return ONEFLIGHT_NOT_FOUND; };
+    CHECK(mentions(THROWN_TEXT(names(options)), "cannot have a loader"));
+}
+
+Test(gets, bytes_from_the_c_api_are_not_taken_for_an_object)
+{
+    names cache;
+    int id = 1;
+    oneflight_set(cache.native_handle(), &id, sizeof id, "bytes", 5, 0);
+    CHECK(cache.try_get(1).error() == ONEFLIGHT_EFORMAT);
+    CHECK(THROWN(cache.for_each([](int, const std::string &) {})) == describe(ONEFLIGHT_EFORMAT));
+}
+
 Test(gets, a_bad_option_is_named)
 {
     oneflight::options options;
     options.ttl_jitter = 2;
-    try {
-        names cache(options);
-        CHECK(false);
-    } catch (const std::system_error &error) {
-        CHECK(error.code() == ONEFLIGHT_EINVAL && std::strstr(error.what(), "ttl_jitter"));
-    }
+    CHECK(THROWN(names(options)) == describe(ONEFLIGHT_EINVAL));
+    CHECK(mentions(THROWN_TEXT(names(options)), "ttl_jitter"));
 }
 
 Test(gets, a_ttl_of_zero_caches_nothing)
@@ -153,26 +168,6 @@ Test(gets, a_timeout_and_a_token_end_the_wait_but_not_the_load)
     canceller.join();
     held.promises.at(0).set_value("v");
     CHECK(*held.cache.get(1) == "v" && held.promises.size() == 1);
-}
-
-Test(gets, the_loader_of_one_get_outlasts_it_and_then_goes)
-{
-    auto witness = std::make_shared<std::string>("captured");
-    {
-        latch may_return;
-        names cache;
-        auto outcome = cache.try_get(1,
-                                     [&may_return, witness](const int &) {
-                                         may_return.wait();
-                                         return *witness;
-                                     },
-                                     {0s});
-        CHECK(outcome.status() == ONEFLIGHT_ETIMEDOUT && witness.use_count() == 2);
-        may_return.open();
-        CHECK(*cache.get(1, query) == "captured");
-        CHECK(THROWN(cache.get(2)) == describe(ONEFLIGHT_EINVAL));
-    }
-    CHECK(witness.use_count() == 1);
 }
 
 Test(gets, the_destructor_waits_for_a_loader_that_uses_the_cache)

@@ -102,3 +102,37 @@ Test(keys, a_part_that_is_converted_for_the_call_lasts_through_it)
     CHECK(*cache.get({"a name too long for a short string", 1}) ==
           "a name too long for a short string");
 }
+
+using uuid = std::array<std::uint8_t, 4>;
+using segments = std::array<std::string, 2>;
+using own_array = std::array<char, 3>;
+
+template <> struct oneflight::key_traits<own_array> {
+    using as = std::tuple<char, char, char>;
+
+    static as encode(const own_array &key)
+    {
+        return {key[0], key[1], key[2]};
+    }
+
+    static own_array decode(const as &parts)
+    {
+        return {std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)};
+    }
+};
+
+Test(keys, an_array_is_its_bytes_or_its_parts_joined_unless_the_program_says_otherwise)
+{
+    using namespace std::string_literals;
+    using oneflight::key_bytes;
+    CHECK(key_bytes<uuid>({1, 0, 255, 4}) == "\1\0\xff\4"s);
+    CHECK(key_bytes<segments>({"a", "bc"}) == key_bytes<two_strings>({"a", "bc"}));
+    CHECK(key_bytes<own_array>({'x', 'y', 'z'}) == "\0\1x\0\1y\0\1z"s);
+
+    using key = std::pair<uuid, segments>;
+    const key whole{{1, 0, 255, 4}, {"a", "bc"}};
+    CHECK(oneflight::detail::key_format<key>::decode(key_bytes<key>(whole)) == whole);
+    for (const char *bytes : {"abc", "abcde"})
+        CHECK(THROWN(oneflight::detail::key_format<uuid>::decode(bytes)) ==
+              describe(ONEFLIGHT_EINVAL));
+}

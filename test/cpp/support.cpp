@@ -7,7 +7,18 @@ void check(bool holds, const char *condition, const char *file, int line)
     cr_assert(holds, "%s:%d: %s", file, line, condition);
 }
 
-static thread_local std::size_t allocation_count;
+static thread_local std::size_t allocation_count, byte_count;
+
+static void count_allocation(std::size_t size)
+{
+    allocation_count++;
+    byte_count += size;
+}
+
+std::size_t allocated_bytes()
+{
+    return byte_count;
+}
 
 std::size_t allocations()
 {
@@ -27,11 +38,12 @@ extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const
                                                          void (*on_free)(const volatile void *));
 
 [[maybe_unused]] static int hooks = __sanitizer_install_malloc_and_free_hooks(
-    [](const volatile void *, std::size_t) { allocation_count++; }, [](const volatile void *) {});
+    [](const volatile void *, std::size_t size) { count_allocation(size); },
+    [](const volatile void *) {});
 #else
 void *operator new(std::size_t size, const std::nothrow_t &) noexcept
 {
-    allocation_count++;
+    count_allocation(size);
     return std::malloc(size ? size : 1);
 }
 
@@ -70,6 +82,17 @@ std::string describe(const std::exception_ptr &exception)
         return error.code().message();
     } catch (...) {
         return "other";
+    }
+}
+
+std::string text_of(const std::exception_ptr &exception)
+{
+    try {
+        if (exception)
+            std::rethrow_exception(exception);
+        return "";
+    } catch (const std::exception &error) {
+        return error.what();
     }
 }
 

@@ -20,7 +20,11 @@ void check(bool holds, const char *condition, const char *file, int line);
 // This thread's allocations so far: all of them under a sanitizer, or else those by operator new.
 std::size_t allocations();
 
+// The bytes that this thread has asked operator new for, whether or not it has freed them since.
+std::size_t allocated_bytes();
+
 using names = oneflight::cache<int, std::string>;
+using name_bytes = oneflight::cache<int, std::string, oneflight::string_codec>;
 
 // Counts its live copies.
 struct outage : std::runtime_error {
@@ -47,6 +51,16 @@ std::string describe(const std::exception_ptr &exception);
 std::string describe(oneflight_status status);
 
 #define THROWN(...) describe(oneflight::detail::thrown_by([&] { (void)(__VA_ARGS__); }))
+
+// The what() of a std::exception, or "" for no exception.
+std::string text_of(const std::exception_ptr &exception);
+
+#define THROWN_TEXT(...) text_of(oneflight::detail::thrown_by([&] { (void)(__VA_ARGS__); }))
+
+inline bool mentions(const std::string &text, const char *part)
+{
+    return text.find(part) != std::string::npos;
+}
 
 class latch
 {

@@ -19,6 +19,21 @@ Test(writes, conditions_say_whether_they_held)
     CHECK(THROWN(cache.set(1, "f")) == describe(ONEFLIGHT_ECLOSED));
 }
 
+Test(writes, a_set_may_keep_the_expiry_of_the_value_that_it_replaces)
+{
+    on_fake_clock options;
+    names cache(options);
+    oneflight::request window;
+    window.ttl = 10s;
+    window.keep_ttl = true;
+    CHECK(cache.set_if_absent(1, "a", window));
+    options.advance(9s);
+    cache.set(1, "b", window);
+    CHECK(cache.set_if_same(1, cache.get(1, window), "c", window) && *cache.peek(1) == "c");
+    options.advance(1s);
+    CHECK(!cache.peek(1));
+}
+
 Test(writes, tags_may_be_many_but_hold_no_nul)
 {
     names cache;
@@ -99,5 +114,6 @@ Test(writes, a_value_may_point_to_an_array)
 {
     oneflight::cache<int, std::unique_ptr<char[]>> cache;
     cache.set(1, std::make_unique<char[]>(3));
-    CHECK(cache.peek(1).value()[2] == 0);
+    auto array = cache.peek(1);
+    CHECK(array.value()[2] == 0);
 }

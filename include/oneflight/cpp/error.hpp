@@ -13,7 +13,7 @@
 namespace oneflight
 {
 
-// Exported, so that all the shared objects of a program have the same one.
+// The category of statuses. It is exported so that a program and its shared objects have one.
 ONEFLIGHT_API inline const std::error_category &category() noexcept
 {
     struct statuses final : std::error_category {
@@ -76,7 +76,7 @@ inline bool check(oneflight_status status, oneflight_status refusal = ONEFLIGHT_
     return status == ONEFLIGHT_OK;
 }
 
-// What `function` threw, or null.
+// Calls `function`, and returns what it threw, or null.
 template <class Function> std::exception_ptr thrown_by(Function &&function)
 {
     try {
@@ -94,9 +94,10 @@ template <class Object> void destroy(void *object) noexcept
     delete static_cast<Object *>(object);
 }
 
-// The failure owns the exception, which therefore lasts while a caller holds that failure or the
-// cache remembers it. Its text and code are for those who cannot have it: C and other processes.
-// The loader's thread keeps no reference past the finish, which ThreadSanitizer would misjudge.
+// Records an exception as the load's failure, which owns it for as long as a caller holds that
+// failure or the cache remembers it. C callers and other processes get only its text and code.
+// `thrown` is emptied, because ThreadSanitizer would report a race if the loader's thread dropped
+// a reference after the load had finished.
 inline oneflight_status fail(oneflight_load *load, std::exception_ptr &&thrown) noexcept
 {
     const std::exception_ptr exception = std::exchange(thrown, nullptr);

@@ -1,81 +1,38 @@
-// Part of <oneflight/oneflight.hpp>: loaders, and what they can do with their loads.
+// Part of <oneflight/oneflight.hpp>: calls the program's loaders, in whichever form they have.
 #ifndef ONEFLIGHT_CPP_LOADER_HPP
 #define ONEFLIGHT_CPP_LOADER_HPP
 
 #include <oneflight/cpp/key.hpp>
-#include <oneflight/cpp/request.hpp>
-#include <oneflight/cpp/value.hpp>
-
-#include <atomic>
-#include <map>
+#include <oneflight/cpp/load.hpp>
 
 namespace oneflight
 {
 
-// A loader's second argument, if it wants one. The calls are those of oneflight_load.
-template <class Value, class Codec = void> class load
+namespace detail
 {
-    using format = detail::value_format<Value, Codec>;
 
-public:
-    explicit load(oneflight_load *native) noexcept : native_(native)
-    {
-    }
-
-    // Zero or less keeps the value out of the cache.
-    void set_ttl(duration ttl) const noexcept
-    {
-        oneflight_load_set_ttl(native_, ttl.native_ttl());
-    }
-
-    void limit_stale(duration limit) const noexcept
-    {
-        oneflight_load_limit_stale(native_, limit.native());
-    }
-
-    void set_cost(duration cost) const noexcept
-    {
-        oneflight_load_set_cost(native_, cost.native());
-    }
-
-    void add_tag(const std::string &tag) const
-    {
-        detail::check(oneflight_load_add_tag(native_, detail::tag_name(tag)));
-    }
-
-    std::chrono::nanoseconds time_left() const noexcept
-    {
-        return std::chrono::nanoseconds(oneflight_load_time_left(native_));
-    }
-
-    bool is_refresh() const noexcept
-    {
-        return oneflight_load_is_refresh(native_, nullptr);
-    }
-
-    // Like a pointer to the key's old value, and null if there is none.
-    typename format::pointer previous() const
-    {
-        std::size_t size = 0;
-        const void *data = oneflight_load_previous(native_, &size);
-        return data ? format::read(data, size) : typename format::pointer();
-    }
-
-    // `return load.keep()` makes the previous value this load's.
-    std::nullopt_t keep() const
-    {
-        detail::check(oneflight_load_keep(native_));
-        return std::nullopt;
-    }
-
-    oneflight_load *native_handle() const noexcept
-    {
-        return native_;
-    }
-
-private:
-    oneflight_load *native_;
+template <class Function> struct detached_loader {
+    Function function;
 };
+
+template <class Function> Function &unwrapped(Function &loader) noexcept
+{
+    return loader;
+}
+
+template <class Function> Function &unwrapped(detached_loader<Function> &loader) noexcept
+{
+    return loader.function;
+}
+
+} // namespace detail
+
+// Lets the loader of one get run after that get has returned, so it must capture no local variable
+// by reference. A hit that sets off a refresh then returns at once, and does not run it first.
+template <class Function> detail::detached_loader<Function> detached(Function loader)
+{
+    return {std::move(loader)};
+}
 
 namespace detail
 {
@@ -87,117 +44,87 @@ inline std::string_view key_of(const oneflight_load *load) noexcept
     return {key, size};
 }
 
-template <class Value, class Codec> void set_value(oneflight_load *load, Value &&value)
-{
-    check(value_format<Value, Codec>::store(
-        std::move(value), [=](auto... bytes) { return oneflight_load_set(load, bytes...); },
-        [=](auto... object) { return oneflight_load_set_object(load, object...); }));
-}
+// Whether an argument is meant as a loader, because it is nothing else that can stand in its place.
+// Its form is checked later, so that a wrong one gets a message and not a list of overloads.
+template <class Argument, class... Others>
+using if_loader = std::enable_if_t<!std::disjunction_v<
+    std::is_convertible<Argument, duration>, std::is_convertible<Argument, request>,
+    std::is_convertible<Argument, options>, std::is_base_of<Others, Argument>...>>;
 
-// How a load ends whose loader is done. A value has been set or kept, or else the row is missing.
-inline oneflight_status conclude(oneflight_load *load, std::exception_ptr &&thrown) noexcept
-{
-    if (thrown)
-        return fail(load, std::move(thrown));
-    return oneflight_load_value(load, nullptr) ? ONEFLIGHT_OK : ONEFLIGHT_NOT_FOUND;
-}
-
-} // namespace detail
-
-// The second argument of a loader that answers later, from any thread. Of its copies, the first to
-// answer counts. If all go without an answer, the load fails.
-template <class Value, class Codec = void> class promise
-{
-public:
-    explicit promise(oneflight_load *native) : state_(std::make_shared<state>(native))
-    {
-    }
-
-    // For use before the answer.
-    oneflight::load<Value, Codec> load() const noexcept
-    {
-        return oneflight::load<Value, Codec>(state_->unanswered);
-    }
-
-    // std::nullopt is a missing row.
-    void set_value(std::optional<Value> value) const
-    {
-        if (oneflight_load *native = state_->unanswered.exchange(nullptr)) {
-            auto thrown = detail::thrown_by([&] {
-                if (value)
-                    detail::set_value<Value, Codec>(native, std::move(*value));
-            });
-            oneflight_load_finish(native, detail::conclude(native, std::move(thrown)));
-        }
-    }
-
-    void set_exception(std::exception_ptr exception) const
-    {
-        if (oneflight_load *native = state_->unanswered.exchange(nullptr))
-            oneflight_load_finish(native, detail::fail(native, std::move(exception)));
-    }
-
-private:
-    struct state {
-        explicit state(oneflight_load *native) noexcept : unanswered(native)
-        {
-        }
-
-        ~state()
-        {
-            if (oneflight_load *native = unanswered)
-                oneflight_load_finish(native,
-                                      oneflight_load_fail(native, 0, "the promise was dropped"));
-        }
-
-        std::atomic<oneflight_load *> unanswered;
-    };
-
-    std::shared_ptr<state> state_;
-};
-
-namespace detail
-{
-
-// Calls the program's loaders, in whichever of the forms in oneflight.hpp they have.
 template <class Key, class Value, class Codec> struct loading {
     using keys = key_format<Key>;
     using load_type = load<Value, Codec>;
     using promise_type = promise<Value, Codec>;
 
     template <class Function, class... More>
-    using takes = std::is_invocable<const Function &, const Key &, More...>;
+    using takes = std::is_invocable<Function, const Key &, More...>;
 
-    template <class Function>
-    using if_loader =
-        std::enable_if_t<std::disjunction_v<takes<Function>, takes<Function, load_type &>,
-                                            takes<Function, promise_type>>>;
+    template <class Function, class... More>
+    using returns_value = std::is_invocable_r<std::optional<Value>, Function, const Key &, More...>;
 
-    template <class Function>
-    static oneflight_status run(const Function &loader, oneflight_load *native)
+    enum class form { none, key_only, with_load, with_promise };
+
+    // The forms are tried one by one, for a generic lambda may not compile with a later one.
+    template <class Function> static constexpr form form_of()
     {
-        if constexpr (std::disjunction_v<takes<Function>, takes<Function, load_type &>>) {
-            return conclude(native, thrown_by([&] {
-                                const Key key = keys::decode(key_of(native));
-                                load_type handle(native);
-                                if constexpr (takes<Function>::value)
-                                    set(native, loader(key));
-                                else
-                                    set(native, loader(key, handle));
-                            }));
-        } else {
+        if constexpr (takes<Function>::value)
+            return returns_value<Function>::value ? form::key_only : form::none;
+        else if constexpr (takes<Function, load_type &>::value)
+            return returns_value<Function, load_type &>::value ? form::with_load : form::none;
+        else
+            return takes<Function, promise_type>::value ? form::with_promise : form::none;
+    }
+
+    template <class Function> static constexpr bool check_form()
+    {
+        constexpr bool fits = form_of<const Function &>() != form::none;
+        static_assert(
+            fits, "A loader takes (const Key &) or (const Key &, load &) and returns a Value or "
+                  "a std::optional<Value>, or it takes (const Key &, promise). Threads share it, "
+                  "so it cannot be mutable.");
+        return fits;
+    }
+
+    // Runs a loader within the gate. A promise holds `owner`, which may be null, until it answers.
+    template <class Function>
+    static oneflight_status run(core &cache, oneflight_load *native, const Function &loader,
+                                [[maybe_unused]] const std::shared_ptr<const void> &owner)
+    {
+        constexpr form its_form = form_of<const Function &>();
+        if constexpr (its_form == form::with_promise) {
             std::optional<promise_type> answer;
             auto thrown = thrown_by([&] {
-                const Key key = keys::decode(key_of(native));
-                loader(key, promise_type(answer.emplace(native)));
+                auto kept = std::make_shared<kept_key>(key_of(native));
+                answer.emplace(std::make_shared<pending_load>(cache, native, kept, owner));
+                loader(kept->key, promise_type(*answer));
             });
             if (!answer)
                 return fail(native, std::move(thrown));
             if (thrown)
                 answer->set_exception(std::move(thrown));
             return ONEFLIGHT_PENDING;
+        } else {
+            return conclude(native, thrown_by([&] {
+                                const Key key = keys::decode(key_of(native));
+                                load_type handle(native);
+                                if constexpr (its_form == form::key_only)
+                                    set(native, loader(key));
+                                else
+                                    set(native, loader(key, handle));
+                            }));
         }
     }
+
+    // A loader that has a promise is often a coroutine, which goes on using its key after it has
+    // returned. The promise therefore keeps the key, and the bytes that a view of it points into.
+    struct kept_key {
+        explicit kept_key(std::string_view given) : bytes(given), key(keys::decode(bytes))
+        {
+        }
+
+        const std::string bytes;
+        const Key key;
+    };
 
     static void set(oneflight_load *native, std::optional<Value> value)
     {
@@ -205,71 +132,65 @@ template <class Key, class Value, class Codec> struct loading {
             set_value<Value, Codec>(native, std::move(*value));
     }
 
-    template <class Function>
-    static void run_batch(const Function &loader, oneflight_load *const *loads, std::size_t count)
+    // The loader of one get. A hit leaves it where it is, in the caller's frame. If a load that can
+    // outlast the call needs it, it is moved to the heap, and that load gets a copy of this object.
+    template <class Function> class own_loader
     {
-        // A key may come twice if a write beat its first load in the queue. A row can be moved to
-        // only one load, so the batch is split there.
-        for (std::size_t done = 0, end = 0; done < count; done = end) {
-            auto thrown = thrown_by([&] {
-                std::map<std::string_view, oneflight_load *> by_key;
-                std::vector<Key> wanted;
-                std::vector<load_type> handles;
-                while (end < count && !by_key.count(key_of(loads[end]))) {
-                    oneflight_load *native = loads[end++];
-                    by_key.emplace(key_of(native), native);
-                    wanted.push_back(keys::decode(key_of(native)));
-                    handles.emplace_back(native);
-                }
-                if constexpr (std::is_invocable_v<const Function &, const std::vector<Key> &>)
-                    set_rows(by_key, loader(std::as_const(wanted)));
-                else
-                    set_rows(by_key, loader(std::as_const(wanted), handles));
-            });
-            oneflight_status failure = ONEFLIGHT_OK;
-            for (std::size_t i = done; thrown && failure != ONEFLIGHT_ENOMEM && i < end; i++)
-                failure = fail(loads[i], std::exception_ptr(thrown));
-            thrown = nullptr;
-            for (std::size_t i = done; i < end; i++)
-                oneflight_load_finish(loads[i], failure ? failure : conclude(loads[i], nullptr));
+    public:
+        own_loader(core &cache, Function &function) noexcept : cache_(cache), function_(&function)
+        {
         }
-    }
 
-    template <class Rows>
-    static void set_rows(const std::map<std::string_view, oneflight_load *> &by_key, Rows rows)
-    {
-        for (auto &[key, value] : rows) {
-            auto found = keys::encode(key, [&](std::string_view b) { return by_key.find(b); });
-            if (found == by_key.end())
-                continue;
-            // A container passes its constness on to its rows. A view, whose rows are not ours to
-            // move, does not.
-            using row = std::remove_reference_t<decltype(*std::begin(std::as_const(rows)))>;
-            if constexpr (std::is_const_v<row>)
-                set(found->second, std::move(value));
-            else
-                set(found->second, std::as_const(value));
+        void attach(oneflight_request &request, bool within_call) noexcept
+        {
+            request.input = &self_;
+            request.input_size = sizeof self_;
+            request.loader = run_once;
+            (void)within_call;
+            request.input_retain = [](void *input) {
+                own_loader *&loader = *static_cast<own_loader **>(input);
+                return !thrown_by([&] { loader = loader->new_copy(); });
+            };
+            request.input_release = [](void *input) { delete *static_cast<own_loader **>(input); };
         }
-    }
 
-    // Makes `loader` that of the request. It is copied only if a load starts, as that load's input,
-    // and so lasts as long as the load does.
-    template <class Function>
-    static void attach(oneflight_request &request, const Function *const &loader) noexcept
+    private:
+        own_loader *new_copy()
+        {
+            if (!moved_)
+                moved_ = std::make_shared<const Function>(std::move(*function_));
+            return new own_loader(*this);
+        }
+
+        static oneflight_status run_once(oneflight_load *native, void *)
+        {
+            own_loader &self =
+                **static_cast<own_loader *const *>(oneflight_load_input(native, nullptr));
+            gate::pass pass(self.cache_.running);
+            if (!pass)
+                return ONEFLIGHT_ECLOSED;
+            // The captures are destroyed within the gate, for they may hold a share of the cache.
+            const auto moved = std::move(self.moved_);
+            return run<Function>(self.cache_, native, moved ? *moved : *self.function_, moved);
+        }
+
+        core &cache_;
+        Function *function_;
+        std::shared_ptr<const Function> moved_;
+        own_loader *const self_ = this; // the request's input
+    };
+
+    // Calls `get` while `request` has this loader, which may be moved from.
+    template <class Given, class Get>
+    static void with_loader(core &cache, oneflight_request &request, Given &loader,
+                            bool within_call, Get get)
     {
-        static_assert(std::is_copy_constructible_v<Function>,
-                      "The loader of one get is copied, because its load can outlast that get.");
-        request.input = &loader;
-        request.input_size = sizeof loader;
-        request.input_retain = [](void *input) {
-            auto &function = *static_cast<const Function **>(input);
-            return !thrown_by([&] { function = new Function(*function); });
-        };
-        request.input_release = [](void *input) { delete *static_cast<const Function **>(input); };
-        request.loader = [](oneflight_load *native, void *) {
-            const void *input = oneflight_load_input(native, nullptr);
-            return run(**static_cast<const Function *const *>(input), native);
-        };
+        using bare = std::remove_reference_t<decltype(unwrapped(loader))>;
+        if constexpr (check_form<bare>()) {
+            own_loader<bare> own(cache, unwrapped(loader));
+            own.attach(request, within_call);
+            get();
+        }
     }
 };
 

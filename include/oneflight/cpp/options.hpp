@@ -2,7 +2,7 @@
 #ifndef ONEFLIGHT_CPP_OPTIONS_HPP
 #define ONEFLIGHT_CPP_OPTIONS_HPP
 
-#include <oneflight/oneflight.h>
+#include <oneflight/cpp/error.hpp>
 
 #include <chrono>
 
@@ -23,8 +23,8 @@ public:
         return count_;
     }
 
-    // As the TTL of one value. In C that selects the default at 0, which a computed remainder may
-    // well be; here it is as expired as any less.
+    // The duration as the TTL of one value. In C a TTL of 0 selects the default. A computed
+    // remainder may well be 0, so here that counts as already expired.
     constexpr oneflight_duration native_ttl() const noexcept
     {
         return count_ > 0 ? count_ : ONEFLIGHT_NO_CACHE;
@@ -48,7 +48,7 @@ private:
 inline constexpr duration forever = std::chrono::nanoseconds::max();
 inline constexpr duration no_cache = std::chrono::nanoseconds::min();
 
-// Each means what it does in oneflight_options.
+// Each field means what it does in oneflight_options.
 struct options {
     static constexpr oneflight_options defaults = ONEFLIGHT_OPTIONS_INIT;
     static constexpr duration off = std::chrono::nanoseconds::zero();
@@ -75,33 +75,67 @@ struct options {
     bool nonblocking_loader = false;
     bool cache_nothing = false;
 
-    // The remaining options, such as the clock, the allocator and manual_maintenance. Its fields of
-    // the names above are not used, and neither are its loaders and its listener.
+    std::size_t max_batch_size = 0;
+    duration batch_delay = off;
+
+    // The remaining options, such as the clock, the allocator and manual_maintenance. An option of
+    // those above may be set here instead, but two different settings of it are refused. So are C
+    // loaders and listeners, which know nothing of the cache's types.
     oneflight_options native = defaults;
 
-    oneflight_options to_native() const noexcept
+    oneflight_options to_native() const
     {
         oneflight_options all = native;
-        all.default_ttl = default_ttl.native();
-        all.idle_ttl = idle_ttl.native();
-        all.max_entries = max_entries;
-        all.max_bytes = max_bytes;
-        all.eviction = eviction;
-        all.load_timeout = load_timeout.native();
-        all.refresh_ahead = refresh_ahead;
-        all.ttl_jitter = ttl_jitter;
-        all.stale_while_revalidate = stale_while_revalidate.native();
-        all.stale_if_error = stale_if_error.native();
-        all.stale_if_slow = stale_if_slow.native();
-        all.not_found_ttl = not_found_ttl.native();
-        all.error_ttl = error_ttl.native();
-        all.max_loads = max_loads;
-        all.max_queued_loads = max_queued_loads;
-        all.max_waiters = max_waiters;
-        all.max_loader_threads = max_loader_threads;
-        all.nonblocking_loader = nonblocking_loader;
-        all.cache_nothing = cache_nothing;
+#define ONEFLIGHT_MERGE(field) merge(#field, plain(field), defaults.field, all.field)
+        ONEFLIGHT_MERGE(default_ttl);
+        ONEFLIGHT_MERGE(idle_ttl);
+        ONEFLIGHT_MERGE(max_entries);
+        ONEFLIGHT_MERGE(max_bytes);
+        ONEFLIGHT_MERGE(eviction);
+        ONEFLIGHT_MERGE(load_timeout);
+        ONEFLIGHT_MERGE(refresh_ahead);
+        ONEFLIGHT_MERGE(ttl_jitter);
+        ONEFLIGHT_MERGE(stale_while_revalidate);
+        ONEFLIGHT_MERGE(stale_if_error);
+        ONEFLIGHT_MERGE(stale_if_slow);
+        ONEFLIGHT_MERGE(not_found_ttl);
+        ONEFLIGHT_MERGE(error_ttl);
+        ONEFLIGHT_MERGE(max_loads);
+        ONEFLIGHT_MERGE(max_queued_loads);
+        ONEFLIGHT_MERGE(max_waiters);
+        ONEFLIGHT_MERGE(max_loader_threads);
+        ONEFLIGHT_MERGE(nonblocking_loader);
+        ONEFLIGHT_MERGE(cache_nothing);
+        ONEFLIGHT_MERGE(max_batch_size);
+        ONEFLIGHT_MERGE(batch_delay);
+#undef ONEFLIGHT_MERGE
+        if (native.loader || native.batch_loader || native.on_remove)
+            throw std::system_error(
+                ONEFLIGHT_EINVAL, "options.native cannot have a loader, batch_loader or on_remove; "
+                                  "pass them to the cache's constructor");
         return all;
+    }
+
+private:
+    template <class Setting> static Setting plain(Setting setting) noexcept
+    {
+        return setting;
+    }
+
+    static oneflight_duration plain(duration setting) noexcept
+    {
+        return setting.native();
+    }
+
+    template <class Setting>
+    static void merge(const std::string &name, Setting given, Setting unset, Setting &in_native)
+    {
+        if (given == unset)
+            return;
+        if (in_native != unset && in_native != given)
+            throw std::system_error(ONEFLIGHT_EINVAL,
+                                    "options." + name + " and options.native." + name + " differ");
+        in_native = given;
     }
 };
 

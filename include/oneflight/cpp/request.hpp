@@ -2,6 +2,7 @@
 #ifndef ONEFLIGHT_CPP_REQUEST_HPP
 #define ONEFLIGHT_CPP_REQUEST_HPP
 
+#include <oneflight/cpp/lifetime.hpp>
 #include <oneflight/cpp/options.hpp>
 
 #include <any>
@@ -19,7 +20,13 @@
 namespace oneflight
 {
 
-// Ends the waits of the gets that carry it, and must outlast them. For want of a std::stop_token.
+namespace detail
+{
+template <class Callback> class async_wait;
+}
+
+// Ends the waits of the gets that carry it, as a std::stop_token does from C++20. Copies are the
+// same token, and each get keeps one.
 class cancel_token
 {
 public:
@@ -40,36 +47,51 @@ public:
     }
 
 private:
-    std::unique_ptr<oneflight_cancel, void (*)(oneflight_cancel *)> native_;
+    friend class stop_signal;
+    std::shared_ptr<oneflight_cancel> native_;
 };
 
-// Brings the outcomes of async gets to the thread of an event loop, and must outlast those gets.
+// Brings the outcomes of async gets to the thread of an event loop. Once it is destroyed, the
+// callbacks of those gets are destroyed without being called.
 class queue
 {
 public:
-    queue() : native_(oneflight_queue_new(), oneflight_queue_free)
+    queue() = default;
+    queue(queue &&) = default;
+
+    queue &operator=(queue other) noexcept
     {
-        if (!native_)
-            throw std::bad_alloc();
+        state_.swap(other.state_);
+        return *this;
+    }
+
+    ~queue()
+    {
+        if (state_) {
+            state_->is_abandoned = true;
+            state_->run();
+        }
     }
 
     int fd() const noexcept
     {
-        return oneflight_queue_fd(native_.get());
+        return oneflight_queue_fd(native_handle());
     }
 
     std::size_t run()
     {
-        return oneflight_queue_run(native_.get());
+        auto state = state_;
+        return state ? state->run() : 0;
     }
 
     oneflight_queue *native_handle() const noexcept
     {
-        return native_.get();
+        return state_ ? state_->native : nullptr;
     }
 
 private:
-    std::unique_ptr<oneflight_queue, void (*)(oneflight_queue *)> native_;
+    template <class Callback> friend class detail::async_wait;
+    std::shared_ptr<detail::queue_state> state_ = std::make_shared<detail::queue_state>();
 };
 
 // Nothing, a cancel_token or a std::stop_token. Its layout is the same in C++17 and C++20, so that
@@ -79,7 +101,7 @@ class stop_signal
 public:
     stop_signal() = default;
 
-    stop_signal(const cancel_token &token) noexcept : given_(token.native_handle())
+    stop_signal(const cancel_token &token) noexcept : given_(token.native_)
     {
     }
 
@@ -114,34 +136,44 @@ public:
     }
 #endif
 
-    // Whether native() has to allocate.
+    explicit operator bool() const noexcept
+    {
+        return given_ || subscribe_;
+    }
+
+    // Whether this is a std::stop_token, for which native() has to allocate a C token.
     bool needs_subscription() const noexcept
     {
         return subscribe_ != nullptr;
     }
 
+    // The C token of a cancel_token, or null.
+    oneflight_cancel *token() const noexcept
+    {
+        return given_.get();
+    }
+
     // The C token or null, to be held until the get has its outcome.
     std::shared_ptr<oneflight_cancel> native() const
     {
-        if (subscribe_)
-            return subscribe_(stop_token_);
-        return {std::shared_ptr<void>(), given_};
+        return subscribe_ ? subscribe_(stop_token_) : given_;
     }
 
 private:
-    oneflight_cancel *given_ = nullptr;
+    std::shared_ptr<oneflight_cancel> given_;
     std::any stop_token_;
     std::shared_ptr<oneflight_cancel> (*subscribe_)(const std::any &) = nullptr;
 };
 
-// Each means what it does in oneflight_request, but a TTL of zero or less caches nothing. A set
-// uses only `ttl` and `tags`. The request itself is needed only during the call.
+// Each field means what it does in oneflight_request, but a TTL of zero or less caches nothing. A
+// set uses only `ttl`, `tags` and `keep_ttl`. The request itself is needed only during the call.
 struct request {
     duration timeout = forever;
     stop_signal stop = {};
     std::optional<duration> ttl = {};
     std::vector<std::string> tags = {};
     oneflight::queue *queue = nullptr;
+    bool keep_ttl = false; // ONEFLIGHT_KEEP_TTL
 };
 
 namespace detail
@@ -183,8 +215,8 @@ private:
     std::vector<const char *> many_tags_;
 };
 
-// Makes the get if that takes no wait, and returns whether it has. This spares hits what only a
-// wait needs. Should the value go after the peek, the caller's next get joins this one's load.
+// Makes the get if that takes no wait, and returns whether it has. A hit is so spared what only a
+// wait needs. If the value goes after the peek, the caller's next get joins the load led here.
 inline bool get_cached(oneflight_cache *cache, oneflight_request request, bool async,
                        oneflight_result *result)
 {
@@ -193,8 +225,8 @@ inline bool get_cached(oneflight_cache *cache, oneflight_request request, bool a
     if (!cached)
         return false;
     request.timeout = 0;
-    // With no time to wait there is no callback. Only an async get has a refresh start on its
-    // queue.
+    // With no time to wait there is no callback. The call is still an async one, because only
+    // that starts a refresh on the request's queue.
     auto never_called = [](oneflight_result *, void *) {};
     oneflight_status status =
         async ? oneflight_get_async(cache, &request, result, never_called, nullptr)

@@ -1,0 +1,250 @@
+// Part of <oneflight/oneflight.hpp>: what a loader can do with its load, at once or later.
+#ifndef ONEFLIGHT_CPP_LOAD_HPP
+#define ONEFLIGHT_CPP_LOAD_HPP
+
+#include <oneflight/cpp/request.hpp>
+#include <oneflight/cpp/value.hpp>
+
+namespace oneflight
+{
+
+template <class Key, class Value, class Codec> class cache;
+template <class Value, class Codec> class promise;
+
+namespace detail
+{
+
+template <class Value, class Codec> void set_value(oneflight_load *load, Value &&value)
+{
+    check(value_format<Value, Codec>::store(
+        std::move(value), [=](auto... bytes) { return oneflight_load_set(load, bytes...); },
+        [=](auto... object) { return oneflight_load_set_object(load, object...); }));
+}
+
+// The status of a load whose loader is done. If it has set or kept no value, the row is missing.
+inline oneflight_status conclude(oneflight_load *load, std::exception_ptr &&thrown) noexcept
+{
+    if (thrown)
+        return fail(load, std::move(thrown));
+    return oneflight_load_value(load, nullptr) ? ONEFLIGHT_OK : ONEFLIGHT_NOT_FOUND;
+}
+
+// What the copies of a promise share. The cache's destructor takes the load away from it, unless
+// pointers into that load have been lent to the program.
+class pending_load
+{
+public:
+    pending_load(core &cache, oneflight_load *native, std::shared_ptr<const void> key,
+                 std::shared_ptr<const void> loader)
+        : cache_(cache.shared_from_this()), place_(cache.add_promise(native)), native_(native),
+          key_(std::move(key)), loader_(std::move(loader))
+    {
+    }
+
+    pending_load(const pending_load &) = delete;
+    pending_load &operator=(const pending_load &) = delete;
+
+    ~pending_load()
+    {
+        answer([](oneflight_load *native) {
+            return oneflight_load_fail(native, 0, "the promise was dropped");
+        });
+    }
+
+    // Calls `function` with the load, or with null if that has been answered or taken away.
+    template <class Function> auto use(Function &&function)
+    {
+        gate::pass pass(cache_->running);
+        return function(pass || is_lent_ ? native_.load() : nullptr);
+    }
+
+    // The load, or null. It now stays valid until the answer, even if the cache is destroyed.
+    oneflight_load *lend() noexcept
+    {
+        return use([this](oneflight_load *native) {
+            if (native && !is_lent_.exchange(true)) {
+                share_ = cache_->new_share();
+                cache_->remove_promise(place_);
+            }
+            return native;
+        });
+    }
+
+    // The first call finishes the load with the status that `function(load)` returns.
+    template <class Function> void answer(Function &&function)
+    {
+        use([&](oneflight_load *native) {
+            if (!native || !native_.exchange(nullptr))
+                return;
+            if (!is_lent_)
+                cache_->remove_promise(place_);
+            oneflight_status status = function(native);
+            previous.reset();
+            oneflight_load_finish(native, status);
+            loader_.reset();
+            share_.reset();
+        });
+    }
+
+    std::shared_ptr<const void> previous; // see load::previous
+
+private:
+    const std::shared_ptr<core> cache_;
+    const core::promise_list::iterator place_;
+    std::atomic<oneflight_load *> native_;
+    std::atomic<bool> is_lent_{false};
+    share share_;
+    const std::shared_ptr<const void> key_;
+    std::shared_ptr<const void> loader_; // that of one get
+};
+
+} // namespace detail
+
+// A loader's second argument, if it wants one. Each call is the oneflight_load_ call of that name.
+// The load of a promise does nothing once that has answered or its cache has been destroyed.
+template <class Value, class Codec = void> class load
+{
+    using format = detail::value_format<Value, Codec>;
+
+public:
+    explicit load(oneflight_load *native) noexcept : native_(native)
+    {
+    }
+
+    // Zero or less keeps the value out of the cache.
+    void set_ttl(duration ttl) const noexcept
+    {
+        call(oneflight_load_set_ttl, ttl.native_ttl());
+    }
+
+    void limit_stale(duration limit) const noexcept
+    {
+        call(oneflight_load_limit_stale, limit.native());
+    }
+
+    void set_cost(duration cost) const noexcept
+    {
+        call(oneflight_load_set_cost, cost.native());
+    }
+
+    void add_tag(const std::string &tag) const
+    {
+        checked(oneflight_load_add_tag, detail::tag_name(tag));
+    }
+
+    std::chrono::nanoseconds time_left() const noexcept
+    {
+        return std::chrono::nanoseconds(call(oneflight_load_time_left));
+    }
+
+    bool is_refresh() const noexcept
+    {
+        return call(oneflight_load_is_refresh, nullptr);
+    }
+
+    // The key's old value, or null if there is none. It lasts until the load has its answer.
+    const typename format::type *previous() const
+    {
+        std::size_t size = 0;
+        oneflight_load *native = native_handle();
+        const void *data = native ? oneflight_load_previous(native, &size) : nullptr;
+        if (!data)
+            return nullptr;
+        if constexpr (std::is_void_v<Codec>) {
+            return format::read(data, size);
+        } else {
+            using pointer = typename format::pointer;
+            std::shared_ptr<const void> &decoded = pending_ ? pending_->previous : previous_;
+            if (!decoded)
+                decoded = std::make_shared<pointer>(format::read(data, size));
+            return std::addressof(**static_cast<const pointer *>(decoded.get()));
+        }
+    }
+
+    // `return load.keep()` makes the previous value this load's.
+    std::nullopt_t keep() const
+    {
+        checked(oneflight_load_keep);
+        return std::nullopt;
+    }
+
+    oneflight_load *native_handle() const noexcept
+    {
+        return pending_ ? pending_->lend() : native_;
+    }
+
+private:
+    template <class, class, class> friend class cache;
+    friend promise<Value, Codec>;
+
+    explicit load(std::shared_ptr<detail::pending_load> pending) noexcept
+        : pending_(std::move(pending))
+    {
+    }
+
+    // The C functions take a null load, and then do nothing.
+    template <class Function, class... More> auto call(Function function, More... more) const
+    {
+        auto on = [&](oneflight_load *native) { return function(native, more...); };
+        return pending_ ? pending_->use(on) : on(native_);
+    }
+
+    template <class Function, class... More> void checked(Function function, More... more) const
+    {
+        detail::check(call([&](oneflight_load *native) {
+            return native ? function(native, more...) : ONEFLIGHT_OK;
+        }));
+    }
+
+    oneflight_load *native_ = nullptr;
+    std::shared_ptr<detail::pending_load> pending_;
+    mutable std::shared_ptr<const void> previous_;
+};
+
+// The second argument of a loader that answers later, from any thread. Of its copies, the first to
+// answer counts, and if all are destroyed without an answer, the load fails. It may outlive its
+// cache, and then does nothing.
+template <class Value, class Codec = void> class promise
+{
+public:
+    explicit promise(std::shared_ptr<detail::pending_load> pending) noexcept
+        : pending_(std::move(pending))
+    {
+    }
+
+    oneflight::load<Value, Codec> load() const noexcept
+    {
+        return oneflight::load<Value, Codec>(pending_);
+    }
+
+    // std::nullopt is a missing row.
+    void set_value(std::optional<Value> value) const
+    {
+        answer([&](oneflight_load *native) {
+            auto thrown = detail::thrown_by([&] {
+                if (value)
+                    detail::set_value<Value, Codec>(native, std::move(*value));
+            });
+            return detail::conclude(native, std::move(thrown));
+        });
+    }
+
+    void set_exception(std::exception_ptr exception) const
+    {
+        answer([&](oneflight_load *native) { return detail::fail(native, std::move(exception)); });
+    }
+
+private:
+    // The answer runs the callbacks of the gets, and one of those may destroy this promise.
+    template <class Function> void answer(Function function) const
+    {
+        if (auto pending = pending_)
+            pending->answer(function);
+    }
+
+    std::shared_ptr<detail::pending_load> pending_;
+};
+
+} // namespace oneflight
+
+#endif

@@ -1,0 +1,205 @@
+// A cache, its promises, its queues and its tokens can be destroyed in any order.
+#include "support.hpp"
+
+#include <sys/wait.h>
+
+TestSuite(lifetimes, .timeout = 120);
+
+namespace lifetimes
+{
+
+// A cache whose promises outlive it, and whose allocator shows when the C cache is freed.
+struct scene {
+    scene()
+    {
+        options.nonblocking_loader = true;
+        options.stale_if_error = 1h;
+        options.native.allocator = &counting;
+        cache.emplace([this](const int &, const names::promise &p) { promises.push_back(p); },
+                      options);
+    }
+
+    void get(int id, const oneflight::request &request = {})
+    {
+        auto keep = [this, alive = callbacks](const names::result &row) { got.push_back(row); };
+        cache->get_async(id, keep, request);
+    }
+
+    void get(int id, oneflight::queue &queue)
+    {
+        oneflight::request request;
+        request.queue = &queue;
+        get(id, request);
+    }
+
+    std::atomic<int> blocks{0};
+    const oneflight_allocator counting{[](std::size_t size, void *count) {
+                                           ++*static_cast<std::atomic<int> *>(count);
+                                           return std::malloc(size);
+                                       },
+                                       [](void *block, std::size_t, void *count) {
+                                           --*static_cast<std::atomic<int> *>(count);
+                                           std::free(block);
+                                       },
+                                       &blocks};
+    on_fake_clock options;
+    std::shared_ptr<int> callbacks = std::make_shared<int>(); // each callback has a copy
+    std::vector<names::promise> promises;
+    std::vector<names::result> got;
+    std::optional<names> cache;
+};
+
+} // namespace lifetimes
+
+Test(lifetimes, a_promise_outlives_its_cache_and_then_does_nothing)
+{
+    lifetimes::scene scene;
+    for (int id : {1, 2, 3})
+        scene.get(id);
+    names::load load = scene.promises[0].load();
+    scene.cache.reset();
+    CHECK(scene.blocks == 0 && scene.got.size() == 3 && scene.got[2].error() == ONEFLIGHT_ECLOSED);
+    load.set_ttl(1s);
+    load.add_tag("t");
+    CHECK(load.time_left() == 0s && !load.previous() && !load.native_handle());
+    scene.promises[0].set_value("v");
+    scene.promises[1].set_exception(std::make_exception_ptr(outage("late")));
+    CHECK(scene.got.size() == 3 && outage::alive == 0);
+}
+
+Test(lifetimes, the_load_of_a_promise_does_nothing_after_the_answer)
+{
+    lifetimes::scene scene;
+    scene.get(1);
+    names::load load = scene.promises[0].load();
+    scene.promises[0].set_value("v");
+    load.add_tag("t");
+    scene.cache->invalidate_tag("t");
+    CHECK(scene.cache->peek(1) && load.time_left() == 0s);
+    scene.got.clear();
+}
+
+Test(lifetimes, a_previous_value_that_a_promise_has_lent_outlives_the_cache)
+{
+    lifetimes::scene scene;
+    scene.cache->set(1, std::string(100, 'a'), 1s);
+    scene.options.advance(1s);
+    scene.get(1);
+    const std::string *old = scene.promises[0].load().previous();
+    scene.cache.reset();
+    CHECK(scene.blocks > 0 && *old == std::string(100, 'a'));
+    scene.promises[0].set_value(scene.promises[0].load().keep());
+    CHECK(scene.blocks == 0);
+}
+
+Test(lifetimes, an_answer_may_race_with_the_destructor)
+{
+    for (int round = 0; round < 200; round++) {
+        lifetimes::scene scene;
+        std::atomic<int> calls{0};
+        scene.cache->get_async(1, [&](const names::result &) { calls++; });
+        std::thread worker([&] {
+            if (round % 2)
+                scene.promises[0].load().native_handle();
+            scene.promises[0].set_value("v");
+        });
+        if (round % 4 > 1)
+            std::this_thread::yield();
+        scene.cache.reset();
+        CHECK(calls == 1);
+        worker.join();
+        CHECK(scene.blocks == 0);
+    }
+}
+
+Test(lifetimes, a_promise_keeps_the_key_that_its_loader_was_given)
+{
+    const std::string_view *seen = nullptr;
+    std::optional<oneflight::promise<int>> kept;
+    {
+        oneflight::options options;
+        options.nonblocking_loader = true;
+        oneflight::cache<std::string_view, int> cache(
+            [&](const std::string_view &key, const oneflight::promise<int> &answer) {
+                seen = &key;
+                kept = answer;
+            },
+            options);
+        cache.try_get(std::string(100, 'k'), 0s);
+    }
+    CHECK(*seen == std::string(100, 'k'));
+}
+
+Test(lifetimes, a_queue_that_outlives_the_cache_still_delivers)
+{
+    lifetimes::scene scene;
+    oneflight::queue queue;
+    scene.get(1, queue);
+    scene.get(2, queue);
+    scene.promises[0].set_value("v");
+    scene.cache.reset();
+    CHECK(scene.got.empty() && queue.run() == 2);
+    CHECK(*scene.got[0] == "v" && scene.got[1].error() == ONEFLIGHT_ECLOSED && scene.blocks > 0);
+    scene.got.clear();
+    CHECK(scene.blocks == 0);
+}
+
+Test(lifetimes, a_destroyed_queue_discards_its_callbacks_before_or_after_the_cache_goes)
+{
+    for (bool cache_first : {false, true}) {
+        lifetimes::scene scene;
+        {
+            oneflight::queue queue;
+            for (int id : {0, 1, 2})
+                scene.get(id, queue);
+            scene.promises[0].set_value("v");
+            if (cache_first)
+                scene.cache.reset();
+        }
+        scene.promises[1].set_value("v");
+        scene.cache.reset();
+        CHECK(scene.got.empty() && scene.callbacks.use_count() == 1 && scene.blocks == 0);
+    }
+}
+
+Test(lifetimes, a_callback_in_a_queue_may_destroy_the_cache_and_the_queue)
+{
+    lifetimes::scene scene;
+    auto queue = std::make_unique<oneflight::queue>();
+    oneflight::request request;
+    request.queue = queue.get();
+    auto destroy_both = [&](const names::result &row) {
+        scene.cache.reset();
+        queue.reset();
+        CHECK(*row == "v");
+    };
+    scene.cache->get_async(1, destroy_both, request);
+    scene.promises[0].set_value("v");
+    CHECK(queue->run() == 1 && scene.blocks == 0);
+}
+
+Test(lifetimes, a_token_may_go_before_its_get)
+{
+    lifetimes::scene scene;
+    {
+        oneflight::cancel_token token;
+        scene.get(1, {oneflight::forever, token});
+    }
+    scene.promises[0].set_value("v");
+    CHECK(*scene.got.at(0) == "v");
+    scene.got.clear();
+}
+
+Test(lifetimes, a_forked_child_does_not_wait_for_the_threads_of_its_parent)
+{
+    oneflight::detail::gate gate;
+    std::optional<oneflight::detail::gate::pass> inherited(gate), never_dropped(gate);
+    pid_t child = fork();
+    if (child == 0) {
+        inherited.reset();
+        gate.shut();
+        _exit(oneflight::detail::gate::pass(gate) ? 1 : 0);
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
