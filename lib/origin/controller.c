@@ -26,12 +26,14 @@
 #include "origin/logarithm.h"
 #include "sys/clock.h"
 
-#define FIRST_LIMIT 16.0
+#define FIRST_LIMIT 8.0
 /* The most that a round multiplies the calls by. It takes two durations to see the effect. */
 #define FASTEST_GROWTH 4.0
 /* Without a queue, the limit settles at this many times the running calls, plus one. That leaves
  * room for chance, and keeps the first moment of a storm small. */
 #define HEADROOM 3.0
+/* A shorter silence holds nobody up for long, and may be a pause of this process. */
+#define LEAST_PATIENCE (100.0 * ONEFLIGHT_MILLISECOND)
 
 /* The rest are differences of latency, in which 0.1 is 7%. */
 #define PRECISE 0.08 /* the standard error of a round that is good enough to move the base */
@@ -55,14 +57,9 @@ enum {
 
 /* ---- What a reading means ---- */
 
-static double base_for(const struct of_controller *controller, double keys)
-{
-    return controller->base + of_log2(1 + controller->key_cost * (keys - 1));
-}
-
 static double excess_of(const struct of_controller *controller, const struct of_reading *reading)
 {
-    return reading->latency - base_for(controller, reading->keys);
+    return reading->latency - of_baseline_for(&controller->base, reading->keys);
 }
 
 /* The excess to aim for. It is higher for a process with few calls, so that one with many gives way
@@ -91,29 +88,46 @@ static bool most_of(const struct of_round *round, size_t calls)
 
 /* ---- The limit and the base ---- */
 
+static bool is_least(const struct of_controller *controller)
+{
+    return of_controller_limit(controller) == controller->min_calls;
+}
+
 static void set_limit(struct of_controller *controller, double limit)
 {
     controller->limit =
         of_clamp(limit, (double)controller->min_calls, (double)controller->max_calls);
 }
 
-/* A key starts out as dear as a whole call, which is the most that it can be. So when batches turn
- * out quicker than expected, that is what to correct. */
-static void move_base(struct of_controller *controller, double keys, double change)
+static void set_base(struct of_controller *controller, double latency,
+                     const struct of_reading *reading)
 {
-    double wanted = base_for(controller, keys) + change;
-    if (keys >= 2 && change < 0)
-        controller->key_cost =
-            of_clamp((of_exp2(wanted - controller->base) - 1) / (keys - 1), 0, 1);
-    controller->base += wanted - base_for(controller, keys);
+    controller->has_base = true;
+    controller->base = of_baseline_at(latency, reading->keys, reading->variance);
 }
 
-static void take_first_base(struct of_controller *controller, const struct of_reading *reading)
+static void move_base(struct of_controller *controller, double change,
+                      const struct of_reading *reading)
 {
-    /* The first calls to return are the quick ones, the more so the more calls differ. */
-    controller->base =
-        reading->latency - of_log2(reading->keys) + 0.3 * of_square_root(reading->variance);
-    controller->has_base = true;
+    of_baseline_move(&controller->base, reading->keys, change, reading->variance);
+}
+
+/* The first calls to return are the quick ones. Where calls differ much, that would make the base
+ * far too low, so the first round is passed over. */
+static bool take_first_base(struct of_controller *controller, const struct of_reading *reading)
+{
+    double spread = of_square_root(reading->variance);
+    if (spread > 0.1 && !controller->warmed_up) {
+        controller->warmed_up = true;
+        return false;
+    }
+    set_base(controller, reading->latency + reading->error, reading);
+    controller->base_ceiling = controller->base.latency + 1;
+    /* Calls that all take equally long spend their time on the way, and not in a queue. Such an
+     * origin needs many calls at once, and each round that it takes to get there is long. */
+    if (!controller->warmed_up && controller->round.binding > 0 && controller->round.full > 0)
+        set_limit(controller, controller->limit * 2 * FASTEST_GROWTH);
+    return true;
 }
 
 /* ---- Cutting the limit to see the base ---- */
@@ -135,13 +149,44 @@ static void schedule_check(struct of_controller *controller, const struct of_rea
 static void cut(struct of_controller *controller, const struct of_reading *reading,
                 enum of_controller_state state, double halvings)
 {
+    controller->cut_has_helped = controller->state == state;
     controller->state = state;
     controller->before_cut = *reading;
     controller->cut_at = controller->round.last_end;
     /* Again the quick calls return first, and would make the base too low. */
     controller->calls_to_skip = reading->running * of_least(reading->variance, 8);
-    set_limit(controller,
-              of_least(controller->limit, reading->running / of_exp2(of_clamp(halvings, 1, 3))));
+    /* Half of an odd number is to round down. */
+    double calls = reading->running / of_exp2(of_clamp(halvings, 1, 3)) - 0.1;
+    set_limit(controller, of_least(controller->limit, calls));
+}
+
+/* Returns whether the base was markedly too high. */
+static bool end_check(struct of_controller *controller, const struct of_reading *reading)
+{
+    /* Other processes may have missed the check, and then the excess that remains is their queue.
+     * So frequent checks make up only for chance, and rare ones add little to what is tolerated. */
+    double excess = excess_of(controller, reading);
+    double rise = of_most(controller->base_ceiling - controller->base.latency, 0);
+    double age = (double)of_time_until(controller->cut_at, controller->queueing_since);
+    if (of_log2(age) >= controller->before_cut.latency + SURE_PERIOD)
+        rise = of_most(rise, of_most(excess - tolerance_of(reading), 0) + SLIGHT);
+    double change = excess < 0 ? of_least(excess + reading->error, 0) : of_least(excess, rise);
+    move_base(controller, change, reading);
+    controller->base_ceiling =
+        of_least(controller->base_ceiling, controller->base.latency + 3 * reading->error);
+    return change < -MARKED;
+}
+
+static void end_rebasing(struct of_controller *controller, const struct of_reading *reading,
+                         bool cuts_have_helped)
+{
+    /* If the limit is at its least with the latency still falling, other processes fill the origin.
+     * The base then leaves no room for a longer queue. */
+    double queue = is_least(controller) && cuts_have_helped
+                       ? of_clamp(excess_of(controller, reading), 0, tolerance_of(reading))
+                       : 0;
+    set_base(controller, reading->latency - queue, reading);
+    controller->base_ceiling = controller->base.latency + 2 * reading->error;
 }
 
 static void judge_cut(struct of_controller *controller, const struct of_reading *reading)
@@ -155,21 +200,21 @@ static void judge_cut(struct of_controller *controller, const struct of_reading 
     /* If the cut has helped, and not by arriving at the known base, some queue may be left. */
     bool off_base = rebasing ? excess > tolerance : excess + reading->error < -MARKED;
     if (off_base && relief > depth / 3 + reading->error && controller->round.binding > 0 &&
-        of_controller_limit(controller) > controller->min_calls) {
+        !is_least(controller)) {
         cut(controller, reading, controller->state, excess);
         return;
     }
 
-    /* Other processes may have missed a check, so it does not explain away the tolerated queue. */
-    double change = excess < 0 ? of_least(excess + reading->error, 0)
-                    : rebasing ? excess
-                               : of_least(excess, of_most(excess - tolerance, 0) + SLIGHT);
-    move_base(controller, reading->keys, change);
+    bool changed = true;
+    if (rebasing)
+        end_rebasing(controller, reading, controller->cut_has_helped || relief > MARKED);
+    else
+        changed = end_check(controller, reading);
     controller->mean_excess = 0;
     controller->state = OF_CONTROLLER_STEERING;
     if (rebasing || controller->proven_rate <= NO_RATE)
         controller->proven_rate = rate_of(reading, reading->running / 2);
-    if (rebasing) {
+    if (changed) {
         controller->shortest_period = UNSURE_PERIOD;
         controller->queueing_since = controller->round.last_end;
     }
@@ -182,7 +227,7 @@ static void judge_cut(struct of_controller *controller, const struct of_reading 
         set_limit(controller, 2 * knee);
         return;
     }
-    if (rebasing || change < -MARKED)
+    if (changed)
         controller->knee = knee;
     set_limit(controller, of_least(before->running, knee * of_exp2(tolerance)));
 }
@@ -194,11 +239,12 @@ static void judge_cut(struct of_controller *controller, const struct of_reading 
 static void judge_calm(struct of_controller *controller, const struct of_reading *reading)
 {
     const struct of_round *round = &controller->round;
+    bool comparable =
+        reading->keys < 2 * controller->base.keys && 2 * reading->keys > controller->base.keys;
+    set_base(controller, comparable ? controller->base.latency : reading->latency, reading);
     double excess = excess_of(controller, reading);
-    if (reading->keys < 2)
-        controller->key_cost += (1 - controller->key_cost) / 8;
     /* An overload builds its queue much faster than the base may rise here. */
-    controller->base +=
+    controller->base.latency +=
         excess < -3 * reading->error ? excess / 2 : of_least(excess * weight_of(reading) / 4, 0.02);
     if (excess < tolerance_of(reading)) {
         /* The reports are a sample, so counting them is right only at low rates. At high ones the
@@ -209,10 +255,10 @@ static void judge_calm(struct of_controller *controller, const struct of_reading
         controller->knee *= 0.75;
     }
     double enough = HEADROOM * reading->running + 1;
-    if (enough < controller->limit) {
+    if (enough < controller->limit)
         set_limit(controller, controller->limit + (enough - controller->limit) / 4);
-        controller->shortest_period = SURE_PERIOD;
-    }
+    controller->shortest_period = SURE_PERIOD;
+    controller->base_ceiling = controller->base.latency + reading->error;
     controller->queueing = false;
     controller->mean_excess = 0;
 }
@@ -225,7 +271,7 @@ static void lower_base(struct of_controller *controller, const struct of_reading
     double change = controller->mean_excess + PRECISE;
     if (change >= 0)
         return;
-    move_base(controller, reading->keys, change);
+    move_base(controller, change, reading);
     controller->mean_excess -= change;
     if (change < -MARKED && controller->shortest_period > UNSURE_PERIOD) {
         controller->shortest_period = UNSURE_PERIOD;
@@ -327,8 +373,8 @@ static void judge(struct of_controller *controller, const struct of_reading *rea
         controller->state = OF_CONTROLLER_STEERING;
         return;
     }
-    if (!controller->has_base)
-        take_first_base(controller, reading);
+    if (!controller->has_base && !take_first_base(controller, reading))
+        return;
     if (controller->state != OF_CONTROLLER_STEERING)
         judge_cut(controller, reading);
     else if (round->binding == 0)
@@ -352,7 +398,7 @@ static bool add_to_round(struct of_controller *controller, const struct of_call_
     double latency = of_latency_of(call);
     /* A call that timed out because it started late says nothing about the origin. */
     if (call->timed_out && controller->has_base &&
-        latency < base_for(controller, of_most((double)call->keys, 1)) + MARKED)
+        latency < of_baseline_for(&controller->base, of_most((double)call->keys, 1)) + MARKED)
         return false;
     if (is_cut && controller->calls_to_skip >= 1) {
         controller->calls_to_skip--;
@@ -369,7 +415,6 @@ void of_controller_init(struct of_controller *controller, size_t min_calls, size
 {
     *controller = (struct of_controller){.min_calls = min_calls,
                                          .max_calls = max_calls,
-                                         .key_cost = 1,
                                          .proven_rate = NO_RATE,
                                          .shortest_period = UNSURE_PERIOD};
     set_limit(controller, FIRST_LIMIT);
@@ -382,6 +427,7 @@ void of_controller_align(struct of_controller *controller, int64_t offset)
 
 void of_controller_observe(struct of_controller *controller, const struct of_call_report *call)
 {
+    controller->patience = 0;
     if (!call->failed || call->timed_out) {
         double duration = (double)of_time_until(call->ended_at, call->started_at);
         controller->recent_duration += (duration - controller->recent_duration) / 16;
@@ -397,6 +443,24 @@ void of_controller_observe(struct of_controller *controller, const struct of_cal
     controller->round = (struct of_round){0};
 }
 
+/* A few very slow calls can hold all the permits of a small limit, and then no report comes that
+ * could raise it. So silence raises it too, but ever more slowly, since the origin may be hanging.
+ */
+int64_t of_controller_wait(struct of_controller *controller, int64_t now)
+{
+    if (controller->patience == 0) {
+        controller->patience =
+            (int64_t)of_clamp(8 * controller->recent_duration, LEAST_PATIENCE, ONEFLIGHT_HOUR);
+    } else if (now >= controller->rise_at) {
+        set_limit(controller, controller->limit * 1.25 + 1);
+        controller->patience = of_earlier(2 * controller->patience, ONEFLIGHT_HOUR);
+    } else {
+        return controller->rise_at;
+    }
+    controller->rise_at = of_time_add(now, controller->patience);
+    return controller->rise_at;
+}
+
 size_t of_controller_limit(const struct of_controller *controller)
 {
     /* A double cannot hold the largest sizes exactly, so the bounds apply once more. */
@@ -406,14 +470,14 @@ size_t of_controller_limit(const struct of_controller *controller)
     return (size_t)rounded > controller->min_calls ? (size_t)rounded : controller->min_calls;
 }
 
-/* A call may take its base and a sixth of the time beyond, because its loads have queued, and calls
- * vary. The size assumes that the duration is in proportion to the keys. If keys are cheaper than
- * that, the next calls show it, and the size grows again. */
+/* A call may take its base and a sixth of the time beyond, and under half in all, because its loads
+ * have queued, and calls vary. The size assumes that the duration is in proportion to the keys. If
+ * keys are cheaper than that, the next calls show it, and the size grows again. */
 size_t of_controller_batch_size(const struct of_controller *controller, size_t most,
                                 oneflight_duration load_timeout)
 {
     double timeout = (double)load_timeout;
-    double fixed = of_least(of_exp2(controller->base), timeout / 2);
+    double fixed = of_least(of_exp2(controller->base.latency), timeout / 3);
     double allowed = (fixed + (timeout - fixed) / 6) * controller->recent_keys;
     if (controller->recent_duration * (double)(most - 1) <= allowed)
         return most;

@@ -6,6 +6,7 @@
 #ifndef OF_ORIGIN_CONTROLLER_H
 #define OF_ORIGIN_CONTROLLER_H
 
+#include "origin/baseline.h"
 #include "origin/round.h"
 
 #include <oneflight/oneflight.h>
@@ -25,12 +26,13 @@ struct of_controller {
     double variance; /* of the last round */
 
     /* What is known of the origin. */
+    bool warmed_up; /* a first round has been passed over */
     bool has_base;
-    double base;        /* the latency of a call for one key when the origin has no queue */
-    double key_cost;    /* what each further key adds to that duration, as a share of it */
-    double proven_rate; /* keys a nanosecond that the origin has delivered with ease */
-    double knee;        /* the calls at once from which it last had a queue; 0 if unknown */
-    double mean_excess; /* a moving average of how far rounds were above the base */
+    struct of_baseline base;
+    double base_ceiling; /* how high the base may be if chance has misled the controller */
+    double proven_rate;  /* keys a nanosecond that the origin has delivered with ease */
+    double knee;         /* the calls at once from which it last had a queue; 0 if unknown */
+    double mean_excess;  /* a moving average of how far rounds were above the base */
 
     /* When the base is checked. */
     int64_t clock_offset;
@@ -42,6 +44,11 @@ struct of_controller {
     int64_t cut_at;
     struct of_reading before_cut;
     double calls_to_skip;
+    bool cut_has_helped; /* an earlier cut of this series has lowered the latency */
+
+    /* While loads queue and no call ends: the wait for the next rise, or 0, and when it is over. */
+    oneflight_duration patience;
+    int64_t rise_at;
 
     /* Moving averages over recent calls, for the size of batches. */
     double recent_duration, recent_keys;
@@ -53,6 +60,11 @@ void of_controller_init(struct of_controller *controller, size_t min_calls, size
 void of_controller_align(struct of_controller *controller, int64_t offset);
 
 void of_controller_observe(struct of_controller *controller, const struct of_call_report *call);
+
+/* Says that loads are waiting for the limit, which may raise it. Returns when to say so again if
+ * they still are, and no call has ended. */
+int64_t of_controller_wait(struct of_controller *controller, int64_t now);
+
 size_t of_controller_limit(const struct of_controller *controller);
 
 /* Between 1 and `most`. */

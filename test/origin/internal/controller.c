@@ -154,6 +154,22 @@ TEST(controller, timeouts_cut_the_limit_and_leave_the_base_alone)
     CHECK_RANGE(run(1000, 50), 95, 150);
 }
 
+TEST(controller, silence_raises_the_limit_ever_more_slowly)
+{
+    set_up(1, 4e6, 100);
+    run(1, 10000);
+    CHECK_EQ(limit_of(0), 4);
+    struct of_controller *controller = &model.controllers[0];
+    int64_t began = model.now += HOUR, next = of_controller_wait(controller, began);
+    CHECK_EQ(of_controller_wait(controller, next - 1), next);
+    CHECK_EQ(limit_of(0), 4);
+    next = of_controller_wait(controller, next);
+    CHECK_RANGE(limit_of(0), 5, 6);
+    while (next < began + MINUTE)
+        next = of_controller_wait(controller, next);
+    CHECK_RANGE(limit_of(0), 20, 64);
+}
+
 TEST(controller, refusals_count_as_a_queue)
 {
     set_up(1, 4e6, 50);
@@ -204,7 +220,7 @@ static size_t settled_batch_size(int64_t fixed, int64_t for_each_key)
 TEST(controller, batches_end_well_within_the_timeout)
 {
     CHECK_EQ(settled_batch_size(ONEFLIGHT_MILLISECOND, 10000), 1000);
-    CHECK_RANGE(settled_batch_size(0, 10 * ONEFLIGHT_MILLISECOND), 10, 25);
+    CHECK_RANGE(settled_batch_size(0, 10 * ONEFLIGHT_MILLISECOND), 10, 45);
     CHECK_RANGE(settled_batch_size(0, 300 * ONEFLIGHT_MILLISECOND), 1, 2);
     /* Distance is no reason for small batches. */
     CHECK_EQ(settled_batch_size(300 * ONEFLIGHT_MILLISECOND, 10000), 1000);
