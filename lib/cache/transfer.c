@@ -173,7 +173,7 @@ static oneflight_status put(struct of_store *store, struct of_shard *shard,
     switch (of_store_put_named(store, shard, key, entry, &tags, tag_writes, now, change)) {
     case OF_PUT_STORED:
         if (!value->is_missing_row)
-            of_policy_restore_rank(entry, value->rank);
+            of_policy_restore_rank(&shard->policy, entry, value->rank);
         return ONEFLIGHT_OK;
     case OF_PUT_TOO_LARGE:
         return ONEFLIGHT_EBUSY;

@@ -47,12 +47,13 @@ static bool is_in_scope(const struct visit *visit, struct of_entry *entry)
     return of_servable(entry, visit->store->stale_for, visit->now) && !of_entry_is_object(entry);
 }
 
-static struct details hold(const struct visit *visit, struct of_entry *entry)
-    OF_REQUIRES(of_shard_lock)
+static struct details hold(const struct visit *visit, struct of_shard *shard,
+                           struct of_entry *entry) OF_REQUIRES(of_shard_lock)
 {
     struct details details = {.tags = of_entry_tags(entry),
                               .times = of_life_so_far(visit->store, entry, visit->now),
-                              .rank = of_is_value(entry) ? of_policy_rank(entry) : 0};
+                              .rank =
+                                  of_is_value(entry) ? of_policy_rank(&shard->policy, entry) : 0};
     of_entry_retain(entry);
     if (details.tags)
         of_tagset_retain(details.tags);
@@ -81,7 +82,7 @@ static enum of_gathered gather(const struct of_region *region, struct of_shard *
             return OF_TOO_MUCH;
     }
     for (size_t i = 0; i < count; i++)
-        visit->details[i] = hold(visit, visit->entries[i]);
+        visit->details[i] = hold(visit, shard, visit->entries[i]);
     visit->count = count;
     return found < OF_STEP_KEYS / 4 && bytes < STEP_BYTES / 4 ? OF_GATHERED_LITTLE : OF_GATHERED;
 }

@@ -473,8 +473,10 @@ struct of_entry *of_policy_evict(struct of_policy *policy)
     return victim;
 }
 
-unsigned of_policy_rank(struct of_entry *entry)
+unsigned of_policy_rank(const struct of_policy *policy, struct of_entry *entry)
 {
+    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
+        return of_recency_rank(&policy->recency, entry);
     static const uint8_t steps[OF_RANKS - 3] = {1, 2, 8, 24, 64}; /* of credit */
     unsigned rank = of_was_used(entry);
     if (of_standing(entry) < OF_MAIN)
@@ -484,10 +486,12 @@ unsigned of_policy_rank(struct of_entry *entry)
     return rank + 1;
 }
 
-void of_policy_restore_rank(struct of_entry *entry, unsigned rank)
+void of_policy_restore_rank(struct of_policy *policy, struct of_entry *entry, unsigned rank)
 {
     unsigned earned = OF_MAIN + at_most(rank ? rank - 1 : 0, TYPICAL_MAX_CREDIT);
-    if (of_standing(entry) >= OF_MAIN && of_standing(entry) < earned)
+    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
+        of_recency_restore_rank(&policy->recency, entry, rank);
+    else if (of_standing(entry) >= OF_MAIN && of_standing(entry) < earned)
         of_set_standing(entry, earned, of_stamp(entry));
 }
 

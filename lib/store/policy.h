@@ -84,11 +84,10 @@ void of_policy_split(struct of_policy *policy, struct of_policy *to, of_entry_te
 void of_policy_merge(struct of_policy *policy, struct of_policy *from);
 
 /* How much the policy values an entry that it has: from 0 to OF_RANKS - 1. */
-enum { OF_RANKS = 8 };
-unsigned of_policy_rank(struct of_entry *entry);
+unsigned of_policy_rank(const struct of_policy *policy, struct of_entry *entry);
 
 /* Credits an entry that has just been added for the rank that it had elsewhere. The most valued are
  * added first, and would otherwise be the first to go. */
-void of_policy_restore_rank(struct of_entry *entry, unsigned rank);
+void of_policy_restore_rank(struct of_policy *policy, struct of_entry *entry, unsigned rank);
 
 #endif

@@ -13,6 +13,9 @@
 /* A standing. That of an entry in the main queue is OF_MAIN plus its credit. */
 enum { OF_YOUNG = 1, OF_OLD, OF_MAIN, OF_MAX_CREDIT = UINT8_MAX - OF_MAIN, OF_STAMP_SHIFT = 8 };
 
+/* For a snapshot, a policy sorts its entries into this many ranks. */
+enum { OF_RANKS = 8 };
+
 /* All zeros is empty. */
 struct of_queues {
     struct of_link *oldest;  /* of the small queue */

@@ -22,7 +22,10 @@ static unsigned age_of_epoch(const struct of_recency *recency, unsigned epoch)
 
 void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct of_entry *entry)
 {
-    uint8_t epoch = atomic_load_explicit(recency->epoch, memory_order_relaxed);
+    uint8_t epoch = recency->seen_epoch;
+    if (recency->adds > queues->count / EPOCH_SHARE)
+        atomic_compare_exchange_strong(recency->epoch, &epoch, (uint8_t)(epoch + 1));
+    epoch = atomic_load_explicit(recency->epoch, memory_order_relaxed);
     if (epoch != recency->seen_epoch) {
         recency->seen_epoch = epoch;
         recency->adds = 0;
@@ -31,11 +34,9 @@ void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct
             recency->left_in_lap = recency->oldest_count = 0;
         }
     }
-    uint8_t next = (uint8_t)(epoch + 1);
-    if (++recency->adds > queues->count / EPOCH_SHARE)
-        atomic_compare_exchange_strong(recency->epoch, &epoch, next);
-    atomic_store_explicit(&entry->used, next, memory_order_relaxed);
-    of_queues_add(queues, entry, OF_MAIN + 1, 0);
+    recency->adds++;
+    atomic_store_explicit(&entry->used, (uint8_t)(epoch + 1), memory_order_relaxed);
+    of_queues_add(queues, entry, OF_MAIN, 0);
 }
 
 static void begin_lap(struct of_recency *recency, size_t count)
@@ -60,20 +61,38 @@ struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues 
         struct of_entry *entry = of_queued(queues->hand);
         queues->hand = entry->link.next;
         uint8_t used = atomic_load_explicit(&entry->used, memory_order_relaxed);
-        unsigned age = age_of_epoch(recency, used), due_age = age_of_epoch(recency, recency->due);
-        if (recency->has_due && age >= due_age)
+        unsigned age = age_of_epoch(recency, used);
+        if (recency->has_due && age >= age_of_epoch(recency, recency->due))
             return entry;
         if (!recency->oldest_count || age > age_of_epoch(recency, recency->oldest)) {
             recency->oldest = used;
             recency->oldest_count = 0;
         }
         recency->oldest_count += used == recency->oldest;
-        /* The credit serves only to rank the entry for a snapshot. */
-        of_set_standing(entry, OF_MAIN + (2 * age < due_age), 0);
         if (!victim || age > victims_age) {
             victim = entry;
             victims_age = age;
         }
     }
     return victim;
+}
+
+/* The greatest age in each rank. The lowest rank has all older entries too. */
+static const uint8_t ages_of_ranks[OF_RANKS] = {128, 64, 48, 32, 16, 8, 4, 1};
+
+unsigned of_recency_rank(const struct of_recency *recency, struct of_entry *entry)
+{
+    unsigned age = age_of_epoch(recency, atomic_load_explicit(&entry->used, memory_order_relaxed));
+    unsigned rank = OF_RANKS - 1;
+    while (rank && age > ages_of_ranks[rank])
+        rank--;
+    return rank;
+}
+
+void of_recency_restore_rank(struct of_recency *recency, struct of_entry *entry, unsigned rank)
+{
+    /* A restore must not end epochs, or the values that it adds first would become the oldest. */
+    recency->adds--;
+    atomic_store_explicit(&entry->used, (uint8_t)(recency->seen_epoch + 1 - ages_of_ranks[rank]),
+                          memory_order_relaxed);
 }

@@ -29,4 +29,10 @@ void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct
 /* Returns a victim that is still in the queue, which must not be empty. */
 struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues *queues);
 
+/* The more lately an entry was used, the higher is its rank. */
+unsigned of_recency_rank(const struct of_recency *recency, struct of_entry *entry);
+
+/* Gives an entry that has just been added the age of that rank. */
+void of_recency_restore_rank(struct of_recency *recency, struct of_entry *entry, unsigned rank);
+
 #endif

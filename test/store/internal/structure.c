@@ -124,10 +124,12 @@ Test(structure, regrouping_keeps_each_entrys_rank)
         model_get(model, model_zipf(model, KEYS));
     unsigned ranks[KEYS], seen = 0;
     for (size_t key = 0; key < KEYS; key++)
-        ranks[key] = model_has(model, key) ? of_policy_rank(&model->items[key].entry) : 0;
+        ranks[key] =
+            model_has(model, key) ? of_policy_rank(&model->policy, &model->items[key].entry) : 0;
     model_regroup(model);
     for (size_t key = 0; key < KEYS; key++) {
-        if (model_has(model, key) && of_policy_rank(&model->items[key].entry) != ranks[key])
+        if (model_has(model, key) &&
+            of_policy_rank(&model->policy, &model->items[key].entry) != ranks[key])
             cr_assert_fail("key %zu has another rank", key);
         seen |= 1U << ranks[key];
     }
