@@ -11,7 +11,7 @@ set(oneflight_minimum_libuv 1.0)
 set(oneflight_minimum_libxxhash 0.8)
 set(oneflight_minimum_openssl 1.1.1)
 set(oneflight_minimum_popt 1.14)
-set(oneflight_minimum_rocksdb 7.8)
+set(oneflight_minimum_rocksdb 11.8)
 set(oneflight_minimum_sqlite3 3.12)
 set(oneflight_minimum_tbb 2021.1)
 

@@ -25,11 +25,20 @@ if(NOT ONEFLIGHT_SANITIZE AND CMAKE_SIZEOF_VOID_P EQUAL 8)
 endif()
 
 if(ONEFLIGHT_BENCH_PEERS)
-    oneflight_need(ok "the benchmark's peers" rocksdb tbb)
+    oneflight_need(ok "the benchmark's peers" tbb)
     if(ok)
-        target_sources(oneflight-bench PRIVATE cpp.cc rocksdb.cc tbb.cc)
+        target_sources(oneflight-bench PRIVATE cpp.cc tbb.cc)
         target_compile_definitions(oneflight-bench PRIVATE BENCH_PEERS)
-        target_link_libraries(oneflight-bench PRIVATE PkgConfig::rocksdb PkgConfig::tbb)
+        target_link_libraries(oneflight-bench PRIVATE PkgConfig::tbb)
+    endif()
+    oneflight_need(ok "the benchmark's caches from RocksDB" rocksdb)
+    if(ok)
+        set_target_properties(oneflight-bench PROPERTIES CXX_STANDARD 20) # for RocksDB's headers
+        target_sources(oneflight-bench PRIVATE rocksdb.cc)
+        target_compile_definitions(oneflight-bench PRIVATE BENCH_ROCKSDB)
+        target_link_libraries(oneflight-bench PRIVATE PkgConfig::rocksdb)
+        # One from conda-forge needs the newer C++ library that lies beside it.
+        target_link_directories(oneflight-bench PRIVATE ${rocksdb_LIBRARY_DIRS})
     endif()
 endif()
 

@@ -36,6 +36,7 @@ void measure_counts(const struct contender *contender, bool misses, size_t count
 void measure_hand_over(size_t misses, size_t rounds);
 void measure_visits(size_t entries);
 void measure_burst(size_t threads);
+void measure_neighbour(size_t milliseconds);
 void measure_resident(size_t threads, size_t mebibytes);
 void measure_set_stall(size_t threads, size_t milliseconds);
 

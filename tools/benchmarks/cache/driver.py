@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from results import CACHES, RELEASE, WORKLOADS
+from results import CACHES, CAFFEINES, RELEASE, WORKLOADS
 from sections import COUNTED_GETS, SCENARIOS, SECTIONS, Bench, progress
-from workers import WorkerError, Workers
+from workers import WorkerError, Workers, output_of
 
 EPILOG = """\
-Each LIST is separated by commas. The whole run takes about six minutes, and these take seconds:
+Each LIST is separated by commas. The whole run takes about eight minutes, and these take seconds:
   tools/bench --sections speed --caches oneflight,release,ttl-lru --workloads churn --threads 2
   tools/bench --sections counts,hand-over --caches oneflight
 
@@ -71,7 +71,7 @@ def parse_flags() -> argparse.Namespace:
         help="thread counts (default: 1,2,16)",
     )
     add("--runs", type=positive, default=5, metavar="N", help="runs for each median (default: 5)")
-    add("--millis", type=positive, default=200, metavar="N", help="length of a run (default: 200)")
+    add("--millis", type=positive, default=100, metavar="N", help="length of a run (default: 100)")
     add("--spread", action="store_true", help="show the lowest and highest run beside each median")
     add("--profiles", type=Path, metavar="FOLDER", help="keep callgrind's profiles there")
     return parser.parse_args()
@@ -85,9 +85,12 @@ def machine() -> str:
 
 def main() -> None:
     flags = parse_flags()
-    if RELEASE in flags.caches and not flags.release_library_folder:
-        print("tools/bench: the release is left out, for it is not built", file=sys.stderr)
-        flags.caches.remove(RELEASE)
+    built = [*output_of([flags.program, "caches"]).decode().split(), *CAFFEINES]
+    if flags.release_library_folder:
+        built.append(RELEASE)
+    if missing := ", ".join(cache for cache in flags.caches if cache not in built):
+        print(f"tools/bench: left out, for they are not built: {missing}", file=sys.stderr)
+        flags.caches = [cache for cache in flags.caches if cache in built]
 
     print(f"{machine()}. Medians of {flags.runs} runs, which for speeds last {flags.millis} ms.")
     with tempfile.TemporaryDirectory(prefix="oneflight-bench-") as scratch:

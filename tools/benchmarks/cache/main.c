@@ -21,24 +21,32 @@ static const char usage[] =
     "  set-stall THREADS MILLIS     the slowest set while that many threads spin on hits\n"
     "  resident THREADS MIB         the peak resident size over max_bytes, with mixed sizes\n"
     "  visits ENTRIES               for_each and invalidate_matching, beside a thread that sets\n"
+    "  neighbour MILLISECONDS       sets of 16 KiB beside a thread that hits another cache, and\n"
+    "                               beside one that only spins\n"
+    "  caches                       the names that this build has for CACHE\n"
     "  stream WORKLOAD              the number of keys, the bound and the ids of the stream, as\n"
     "                               native 32-bit integers\n"
     "\n"
-    "Caches: oneflight, shielded, idle, cost, objects, request, mixed, many-8, many-32,\n"
-    "        many-1000, ttl-lru, mutex-lru\n"
-    "With peers built in: cpp, hyperclock, rocksdb-lru, tbb\n"
     "Workloads: hot, zipf, uniform, churn\n";
+
+static const struct contender *const contenders[] = {
+    &oneflight_contender,   &shielded_contender,
+    &idle_contender,        &cost_contender,
+    &objects_contender,     &request_contender,
+    &mixed_contender,       &many_8_contender,
+    &many_32_contender,     &many_1000_contender,
+    &ttl_lru_contender,     &mutex_lru_contender,
+#ifdef BENCH_PEERS
+    &cpp_contender,         &tbb_contender,
+#endif
+#ifdef BENCH_ROCKSDB
+    &hyper_clock_contender, &hyper_clock_mixed_contender,
+    &rocksdb_lru_contender,
+#endif
+};
 
 static const struct contender *contender_named(const char *name)
 {
-    static const struct contender *const contenders[] = {
-        &oneflight_contender, &shielded_contender,    &idle_contender,        &cost_contender,
-        &objects_contender,   &request_contender,     &mixed_contender,       &many_8_contender,
-        &many_32_contender,   &many_1000_contender,   &ttl_lru_contender,     &mutex_lru_contender,
-#ifdef BENCH_PEERS
-        &cpp_contender,       &hyper_clock_contender, &rocksdb_lru_contender, &tbb_contender,
-#endif
-    };
     for (size_t i = 0; i < sizeof contenders / sizeof *contenders; i++)
         if (strcmp(name, contenders[i]->name) == 0)
             return contenders[i];
@@ -95,6 +103,11 @@ int main(int argc, char **argv)
         measure_resident(count_from(argv[2]), count_from(argv[3]));
     } else if (argc == 3 && strcmp(command, "visits") == 0) {
         measure_visits(count_from(argv[2]));
+    } else if (argc == 3 && strcmp(command, "neighbour") == 0) {
+        measure_neighbour(count_from(argv[2]));
+    } else if (argc == 2 && strcmp(command, "caches") == 0) {
+        for (size_t i = 0; i < sizeof contenders / sizeof *contenders; i++)
+            puts(contenders[i]->name);
     } else if (argc == 2 && strcmp(command, "--help") == 0) {
         fputs(usage, stdout);
     } else {

@@ -30,7 +30,22 @@ VARIANTS = {
     "cpp": ("hot", "zipf"),
 }
 CAFFEINES = ("caffeine", "caffeine-inline")
-WORKLOADS = {"hot": "Hot key", "zipf": "Zipf hits", "uniform": "2M uniform", "churn": "Churn"}
+STREAMS = {"hot": "Hot key", "zipf": "Zipf hits", "uniform": "2M uniform", "churn": "Churn"}
+BATCHES = (8, 32, 1000)
+WORKLOADS = {
+    **STREAMS,
+    "mixed": "Churn with mixed sizes",
+    **{f"many-{size}": f"2M uniform, get_many of {size:,}" for size in BATCHES},
+}
+
+
+def entrant(cache: str, workload: str) -> tuple[str, str] | None:
+    """The contender and the stream that stand for a cache in a workload, if it takes part."""
+    if workload in STREAMS:
+        return (cache, workload) if workload in VARIANTS.get(cache, STREAMS) else None
+    if cache in ("oneflight", RELEASE):
+        return workload, "churn" if workload == "mixed" else "uniform"
+    return ("hyperclock-mixed", "churn") if (cache, workload) == ("hyperclock", "mixed") else None
 
 
 def number(value: float) -> str:

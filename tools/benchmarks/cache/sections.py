@@ -1,14 +1,13 @@
 """The sections of the benchmark. Each makes its measurements and yields their tables."""
 
 import argparse
-import ctypes.util
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from results import CACHES, CAFFEINES, RELEASE, VARIANTS, WORKLOADS, Table
+from results import CACHES, CAFFEINES, RELEASE, VARIANTS, WORKLOADS, Table, entrant
 from workers import Workers
 
 LARGE = 2_000_000
@@ -19,16 +18,7 @@ HAND_OVERS_PER_ROUND = 1000
 BURST_THREADS = 2000
 SPINNING_READERS = 64
 RESIDENT_THREADS, RESIDENT_MIB = 64, 256
-GLIBC_SETTINGS = {
-    "glibc, 64 arenas (its default from 8 cores up)": ["MALLOC_ARENA_MAX=64"],
-    "glibc, 16 arenas (its default on 2 cores)": ["MALLOC_ARENA_MAX=16"],
-    "glibc, MALLOC_ARENA_MAX=4": ["MALLOC_ARENA_MAX=4"],
-    "glibc, MALLOC_ARENA_MAX=2": ["MALLOC_ARENA_MAX=2"],
-    "glibc, 64 arenas, MALLOC_MMAP_THRESHOLD_=32768": [
-        "MALLOC_ARENA_MAX=64",
-        "MALLOC_MMAP_THRESHOLD_=32768",
-    ],
-}
+MOST_STALL_RUNS = 3
 # For each kind of get: its row, the command of oneflight-bench, and the variant that it runs.
 COUNTED_GETS = {
     "miss": ("An evicting miss", "misses", "oneflight"),
@@ -49,7 +39,6 @@ SCENARIOS = {
     "small": "A hot cache of 1,000 entries",
     "large-values": "Values of 64 KiB",
 }
-OTHER_ALLOCATORS = ("tcmalloc_minimal", "jemalloc", "mimalloc")
 
 
 def progress(text: str) -> None:
@@ -67,9 +56,10 @@ class Bench:
     def chosen(self, *caches: str) -> list[str]:
         return [cache for cache in self.flags.caches if cache in caches]
 
-    def runs(self, what: str) -> Iterator[None]:
-        for run in range(self.flags.runs):
-            progress(f"{what}: run {run + 1} of {self.flags.runs}")
+    def runs(self, what: str, most: int = sys.maxsize) -> Iterator[None]:
+        count = min(self.flags.runs, most)
+        for run in range(count):
+            progress(f"{what}: run {run + 1} of {count}")
             yield
 
     def speed(self) -> Iterator[Table]:
@@ -97,9 +87,9 @@ class Bench:
         with ExitStack() as stack:
             progress(f"{name}: filling and warming up")
             racers = {
-                cache: stack.enter_context(self.workers.racer(cache, workload))
+                cache: stack.enter_context(self.workers.racer(cache, *entry))
                 for cache in flags.caches
-                if workload in VARIANTS.get(cache, WORKLOADS)
+                if (entry := entrant(cache, workload))
             }
             for racer in racers.values():
                 racer.read()
@@ -115,7 +105,7 @@ class Bench:
                         figures = racer.run(threads, flags.millis)
                         speeds.add(row, cache, figures["mops"])
                         # The other workloads are meant to be all hits, so a miss has to show.
-                        if workload == "churn" or figures["hit_percent"] < 99.9:
+                        if workload in ("churn", "mixed") or figures["hit_percent"] < 99.9:
                             hits.add(row, cache, figures["hit_percent"])
 
     def counts(self) -> Iterator[Table]:
@@ -170,6 +160,10 @@ class Bench:
                 row = f"The same after {BURST_THREADS:,} threads came and went"
                 table.add(row, cache, burst["after_us"])
 
+                [pace] = self.workers.measure(cache, "neighbour", self.flags.millis)
+                row = "Share of its speed that it keeps while a thread hits another cache"
+                table.add(row, cache, pace["mops"] / pace["control_mops"])
+
                 millis = 3 * self.flags.millis
                 [stall] = self.workers.measure(cache, "set-stall", SPINNING_READERS, millis)
                 row = f"Slowest set of 300 kB beside {SPINNING_READERS} spinning readers (µs)"
@@ -190,24 +184,19 @@ class Bench:
 
     def resident(self) -> Iterator[Table]:
         table = Table(f"Mixed sizes on {RESIDENT_THREADS} threads, in {RESIDENT_MIB} MiB")
-        settings = dict(GLIBC_SETTINGS)
-        for name in OTHER_ALLOCATORS:
-            if library := ctypes.util.find_library(name):
-                settings[name] = [f"LD_PRELOAD={library}"]
-            else:
-                print(f"tools/bench: {name} is left out, for it is not installed", file=sys.stderr)
+        progress("Resident size")
         command = ("resident", RESIDENT_THREADS, RESIDENT_MIB)
-        for row, variables in settings.items():
-            progress(f"Resident size: {row}")
-            [figures] = self.workers.measure("oneflight", *command, launcher=("env", *variables))
-            table.add(row, "peak resident size over max_bytes", figures["peak"])
-            table.add(row, "seconds of processor", figures["processor_s"])
+        launcher = ("env", "MALLOC_ARENA_MAX=64")  # which is glibc's default from 8 cores up
+        for cache in self.chosen("oneflight", RELEASE):
+            [figures] = self.workers.measure(cache, *command, launcher=launcher)
+            table.add("Peak resident size over max_bytes", cache, figures["peak"])
+            table.add("Seconds of processor", cache, figures["processor_s"])
         yield table
 
     def stalls(self) -> Iterator[Table]:
         table = Table("The slowest get (µs)")
         growth = "While growing to 2M entries"
-        for _ in self.runs("Slowest gets"):
+        for _ in self.runs("Slowest gets", MOST_STALL_RUNS):
             # These are the caches that grow a table. The others size theirs at first, or have none.
             for cache in self.chosen("oneflight", "rocksdb-lru"):
                 [figures] = self.workers.measure(cache, "growth-stall", cache, LARGE)

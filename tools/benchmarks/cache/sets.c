@@ -62,14 +62,53 @@ static void *spin(void *argument)
     return NULL;
 }
 
+static struct team start_spinning(struct readers *readers, size_t threads)
+{
+    pthread_barrier_init(&readers->all_started, NULL, (unsigned)threads + 1);
+    struct team team = team_start(threads, spin, readers);
+    pthread_barrier_wait(&readers->all_started);
+    return team;
+}
+
+static void stop_spinning(struct readers *readers, struct team team)
+{
+    readers->stop = true;
+    team_join(team);
+    pthread_barrier_destroy(&readers->all_started);
+}
+
+static double sets_a_microsecond(oneflight_cache *written, oneflight_cache *read,
+                                 oneflight_duration duration)
+{
+    struct readers readers = {.cache = read};
+    struct team team = start_spinning(&readers, 1);
+    size_t turn = 0;
+    int64_t start = now(), end = start;
+    for (; end < start + duration; end = now())
+        for (int i = 0; i < KEYS; i++)
+            set(written, turn++, BURST_VALUE_SIZE);
+    stop_spinning(&readers, team);
+    return 1 / microseconds_each(end - start, turn);
+}
+
+void measure_neighbour(size_t milliseconds)
+{
+    oneflight_options options = bench_options(0);
+    oneflight_cache *written = bench_cache_new(&options), *read = bench_cache_new(&options);
+    oneflight_duration duration = (int64_t)milliseconds * ONEFLIGHT_MILLISECOND;
+    microseconds_a_set(written); /* takes the page faults */
+    double beside_spinner = sets_a_microsecond(written, NULL, duration);
+    printf("{\"mops\": %g, \"control_mops\": %g}\n", sets_a_microsecond(written, read, duration),
+           beside_spinner);
+    oneflight_free(read);
+    oneflight_free(written);
+}
+
 static double slowest_set(oneflight_cache *written, oneflight_cache *read, size_t threads,
                           oneflight_duration duration)
 {
     struct readers readers = {.cache = read};
-    pthread_barrier_init(&readers.all_started, NULL, (unsigned)threads + 1);
-    struct team team = team_start(threads, spin, &readers);
-    pthread_barrier_wait(&readers.all_started);
-
+    struct team team = start_spinning(&readers, threads);
     oneflight_duration slowest = 0;
     int64_t end = now() + duration;
     for (size_t turn = 0; now() < end; turn++) {
@@ -79,9 +118,7 @@ static double slowest_set(oneflight_cache *written, oneflight_cache *read, size_
         slowest = taken > slowest ? taken : slowest;
         pause_for(5 * ONEFLIGHT_MILLISECOND);
     }
-    readers.stop = true;
-    team_join(team);
-    pthread_barrier_destroy(&readers.all_started);
+    stop_spinning(&readers, team);
     return microseconds_each(slowest, 1);
 }
 

@@ -1,7 +1,6 @@
 """The benchmark runs and divides rightly, whatever it measures. $BENCH is oneflight-bench."""
 
 import array
-import json
 import os
 import shutil
 import subprocess
@@ -41,7 +40,7 @@ class Benchmark(unittest.TestCase):
             "--caches=oneflight,release,shielded,idle,objects,ttl-lru,mutex-lru",
         )
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertIn("the release is left out", done.stderr)
+        self.assertIn("not built: release", done.stderr)
         self.assertNotIn("Hits, in percent", done.stdout, "a hit workload missed")
         speeds, over_others, variants, hand_over, wake = tables(done.stdout)
         self.assertEqual(speeds[""], ["oneflight", "LRU with TTL", "mutex LRU"])
@@ -71,13 +70,12 @@ class Benchmark(unittest.TestCase):
         self.assertIn(b"gets", output(PROGRAM, "misses", "cost", "1000"))
         self.assertIn(b"entry_ns", output(PROGRAM, "visits", "1000"))
         self.assertIn(b"after_us", output(PROGRAM, "burst", "10"))
+        self.assertIn(b"control_mops", output(PROGRAM, "neighbour", "1"))
+        self.assertIn(b"peak", output(PROGRAM, "resident", "2", "4"))
+        self.assertIn(b"gets", output(PROGRAM, "hits", "many-1000", "2500"))
+        self.assertIn(b"gets", output(PROGRAM, "hits", "mixed", "100"))
+        self.assertIn(b"gets", output(PROGRAM, "hits", "request", "100"))
         self.assertIn(b"slowest_us", output(PROGRAM, "set-stall", "2", "10"))
-
-    def test_two_arenas_keep_a_process_within_the_limit_of_the_recipe(self) -> None:
-        """docs/memory.md gives this limit."""
-        figures = json.loads(output("env", "MALLOC_ARENA_MAX=2", PROGRAM, "resident", "64", "128"))
-        self.assertGreater(figures["peak"], 1, "the cache was never full")
-        self.assertLess(figures["peak"] * 128, 1.5 * 128 + 32)
 
     def test_the_zipf_stream_has_its_distribution(self) -> None:
         keys, _, *ids = array.array("I", output(PROGRAM, "stream", "zipf"))

@@ -31,8 +31,8 @@ class WorkerError(Exception):
         super().__init__(f"'{shlex.join(command)}' ended with status {status}")
 
 
-def output_of(command: list[str], environment: dict[str, str] | None = None) -> bytes:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment)
+def output_of(command: list[str], env: dict[str, str] | None = None) -> bytes:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env)
     if done.returncode:
         raise WorkerError(command, done.returncode)
     return done.stdout
@@ -115,10 +115,10 @@ class Workers:
         return path
 
     @contextmanager
-    def racer(self, cache: str, workload: str) -> Iterator[Racer]:
+    def racer(self, cache: str, contender: str, stream: str) -> Iterator[Racer]:
         """Its first read() returns once the cache is filled."""
-        source = self._stream_file(workload) if cache in CAFFEINES else workload
-        command = self._command(cache, ("throughput", cache, source))
+        source = self._stream_file(stream) if cache in CAFFEINES else stream
+        command = self._command(cache, ("throughput", contender, source))
         pipe, env = subprocess.PIPE, self._environment(cache)
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env) as process:
             yield Racer(command, process)
