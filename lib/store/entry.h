@@ -1,11 +1,12 @@
 /*
- * An entry: one outcome for one key, in one allocation. Readers find it without a lock, so what
- * they read is atomic, or fixed before it is published.
+ * An entry holds one outcome for one key, in one allocation. Readers find it without a lock, so
+ * what they read is atomic, or fixed before it is published.
  *
  *   [optional fields]  of_entry  key  padding  bytes NUL  back-off  cost  reference count
  *
- * The header is 32 bytes, so that it shares a cache line with a short key. What hits leave alone
- * goes in the slack at the end. An optional field is there only where a flag says so.
+ * The header is 32 bytes, so that it shares a cache line with a short key. The fields that hits do
+ * not read lie at the end, where rounding would otherwise waste the space. An optional field is
+ * there only where a flag says so.
  */
 #ifndef OF_STORE_ENTRY_H
 #define OF_STORE_ENTRY_H
@@ -16,10 +17,10 @@
 #include "sys/list.h"
 
 enum {
-    /* The optional fields. The times are relaxed atomics, and `tags` and `failure` are guarded by
-     * the shard's lock. */
+    /* These are the optional fields. The times are relaxed atomics, and `tags` and `failure` are
+     * guarded by the shard's lock. */
     OF_IDLE_AT = 1,     /* when it is gone unless it is used again */
-    OF_REFRESH_AT = 2,  /* from when a hit refreshes it, having swapped in FOREVER */
+    OF_REFRESH_AT = 2,  /* when a hit refreshes it; that hit swaps in FOREVER */
     OF_EXPIRE_BY = 4,   /* the latest that a touch can make it expire */
     OF_STALE_LIMIT = 8, /* the longest of its stale windows */
     OF_TAGS = 16,
@@ -38,7 +39,7 @@ struct of_entry {
             const void *pinned_as; /* what a reader's pin would hold */
         } removed;
     };
-    /* Relaxed. Once the entry is stored, it changes under the shard's lock. */
+    /* This is relaxed. Once the entry is stored, it changes under the shard's lock. */
     _Atomic int64_t expires_at;
     uint16_t key_size;
     uint16_t byte_count;
@@ -53,8 +54,8 @@ union of_field {
     struct of_entry *failure;
 };
 
-/* For an object, for bytes too many for byte_count, and for a value that a load has kept, which is
- * another entry's. */
+/* A box stands in for the bytes of an entry whose value lies elsewhere. That is an object, more
+ * bytes than byte_count can count, or another entry's value that a load has kept. */
 struct of_box {
     void *data;
     size_t size;
@@ -65,7 +66,7 @@ struct of_box {
     oneflight_destructor *destroy;
 };
 
-/* A missing row or a failure. */
+/* This is the outcome of a load that found no row or failed. */
 struct of_negative {
     oneflight_status status;
     int error_code;
@@ -74,7 +75,7 @@ struct of_negative {
     char message[];
 };
 
-/* What an entry is made from. */
+/* An entry is made from this. */
 struct of_value {
     const void *data; /* the bytes to copy; NULL stands for zeros */
     size_t size;
@@ -107,11 +108,11 @@ bool of_entry_resize(const oneflight_allocator *allocator, struct of_entry **ent
 
 void of_entry_retain(struct of_entry *entry);
 
-/* The last release may run a destructor, so no lock may be held then. NULL is ignored.
- */
+/* The last release may run a destructor, so no lock may be held then. NULL is ignored. */
 void of_entry_release(const oneflight_allocator *allocator, struct of_entry *entry);
 
-/* The entry that first had this value: itself, unless a load has kept the value. */
+/* Returns the entry that first had this value. That is the entry itself, unless a load has kept the
+ * value. */
 struct of_entry *of_entry_original(struct of_entry *entry);
 bool of_entry_is_object(struct of_entry *entry);
 oneflight_destructor *of_entry_destructor(struct of_entry *entry);
@@ -121,7 +122,7 @@ static inline bool of_entry_has_destructor(struct of_entry *entry)
     return entry->flags & (OF_BOXED | OF_NEGATIVE) && of_entry_destructor(entry);
 }
 
-/* What an entry counts toward max_bytes; at most SIZE_MAX. */
+/* These return what an entry counts toward max_bytes, which saturates at SIZE_MAX. */
 size_t of_charge(size_t key_size, size_t weight, size_t tag_charge);
 size_t of_entry_charge_in_full(struct of_entry *entry);
 
@@ -185,20 +186,20 @@ OF_INLINE unsigned of_field_count(unsigned flags)
     return (bits_in >> 4 * (flags & 7) & 3) + (bits_in >> 4 * (flags >> 3 & 7) & 3);
 }
 
-/* The entry must have it. */
+/* The entry must have that field. */
 OF_INLINE union of_field *of_field(struct of_entry *entry, unsigned which)
 {
     return (union of_field *)(void *)entry - 1 - of_field_count(entry->flags & (which - 1));
 }
 
-/* FOREVER if it has none. */
+/* Returns FOREVER if the entry lacks that field. */
 OF_INLINE int64_t of_entry_time(struct of_entry *entry, unsigned which)
 {
     return entry->flags & which ? of_atomic_load(&of_field(entry, which)->time, relaxed)
                                 : ONEFLIGHT_FOREVER;
 }
 
-/* Does nothing if it has none. */
+/* Does nothing if the entry lacks that field. */
 static inline void of_entry_set_time(struct of_entry *entry, unsigned which, int64_t time)
 {
     if (entry->flags & which)
@@ -215,7 +216,7 @@ static inline struct of_entry *of_entry_failure(struct of_entry *entry)
     return entry->flags & OF_FAILURE ? of_field(entry, OF_FAILURE)->failure : NULL;
 }
 
-/* ---- The end ---- */
+/* ---- The fields behind the bytes ---- */
 
 static inline _Atomic uint32_t *of_entry_references(struct of_entry *entry)
 {
@@ -223,14 +224,14 @@ static inline _Atomic uint32_t *of_entry_references(struct of_entry *entry)
     return (void *)(of_entry_bytes(entry) + of_round_up((size_t)entry->byte_count + 4, 4));
 }
 
-/* What loading it cost: 0 if unknown, else 1 plus OF_COST_STEPS for each doubling from a
- * nanosecond. */
+/* This is what loading it cost. It is 0 if that is unknown, and otherwise 1 plus OF_COST_STEPS for
+ * each doubling from a nanosecond. */
 static inline uint16_t *of_entry_cost(struct of_entry *entry)
 {
     return (uint16_t *)(void *)of_entry_references(entry) - 1;
 }
 
-/* See lifetime.c. Guarded by the shard's lock. */
+/* lifetime.c explains this. It is guarded by the shard's lock. */
 static inline uint8_t *of_entry_backoff(struct of_entry *entry)
 {
     return (uint8_t *)of_entry_cost(entry) - 1;
@@ -246,7 +247,7 @@ static inline uint16_t of_cost_encode(oneflight_duration cost)
     return (uint16_t)(1 + (63 - zeros) * OF_COST_STEPS + (int)(nanoseconds << zeros >> 55 & 0xff));
 }
 
-/* 0 for an unknown one. */
+/* Returns 0 for an unknown cost. */
 static inline oneflight_duration of_cost_decode(uint16_t cost)
 {
     unsigned steps = cost - 1U;
@@ -264,7 +265,7 @@ static inline void of_entry_mark_used(struct of_entry *entry, uint8_t mark)
 
 /* ---- Lists of removed entries ---- */
 
-/* All zeros is empty. */
+/* All zeros is an empty list. */
 struct of_entries {
     struct of_entry *first, *last;
     size_t count;

@@ -23,7 +23,8 @@ void of_activity_begin(struct of_activities *activities, struct of_activity *act
     if (!of_in_background)
         return;
     OF_LOCK(&activities->lock, of_activities_lock);
-    /* Relaxed: whoever misses work that the activity took has since held a lock that it held. */
+    /* This can be relaxed. A thread that misses work because the activity took it has since held a
+     * lock that the activity held, and so sees the count. */
     activity->number = of_atomic_fetch_add(&activities->begun, 1, relaxed) + 1;
     of_list_append(&activities->running, &activity->link);
     OF_UNLOCK(&activities->lock, of_activities_lock);

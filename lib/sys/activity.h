@@ -1,6 +1,7 @@
 /*
- * The maintenance that library threads are doing for one cache. A program cannot see those threads,
- * so a call that promises to leave nothing undone waits for the work that they have taken.
+ * An activity is a piece of maintenance that a library thread is doing for one cache. A program
+ * cannot see those threads, so a call that promises to leave nothing undone waits for the work that
+ * they have taken.
  */
 #ifndef OF_SYS_ACTIVITY_H
 #define OF_SYS_ACTIVITY_H
@@ -20,7 +21,7 @@ struct of_activities {
 
 struct of_activity {
     struct of_link link;
-    uint64_t number; /* 0 on a thread of the program, whose calls the program can wait for itself */
+    uint64_t number; /* 0 on a thread of the program, which can wait for its own calls */
 };
 
 void of_activities_init(struct of_activities *activities);

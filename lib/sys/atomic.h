@@ -1,6 +1,6 @@
 /*
- * Atomics that synchronise threads. Each is a point at which the schedule explorer may switch
- * threads; in every other build that is nothing. Atomics that order nothing, such as counters, use
+ * These are the atomics that synchronise threads. The schedule explorer may switch threads at each
+ * of them, which costs other builds nothing. Atomics that order nothing, such as counters, use
  * <stdatomic.h> directly.
  */
 #ifndef OF_SYS_ATOMIC_H
@@ -25,7 +25,7 @@ void of_schedule_point(const volatile void *object);
     (of_schedule_point(object), atomic_fetch_add_explicit(object, value, memory_order_##order))
 #define of_atomic_fetch_sub(object, value, order)                                                  \
     (of_schedule_point(object), atomic_fetch_sub_explicit(object, value, memory_order_##order))
-/* Sequentially consistent. */
+/* This one is always sequentially consistent. */
 #define of_atomic_compare_exchange(object, expected, value)                                        \
     (of_schedule_point(object), atomic_compare_exchange_strong(object, expected, value))
 

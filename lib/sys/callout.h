@@ -11,7 +11,7 @@
 
 struct of_callouts {
     unsigned depth;
-    /* What the thread had before the first: */
+    /* The thread had these before its outermost callout. */
     int cancellation;
     bool in_background;
 };
@@ -37,7 +37,7 @@ static inline void of_callout_end(void)
     of_cancellation_restore(of_callouts.cancellation);
 }
 
-/* For the program's functions that take one pointer. NULL is ignored. */
+/* Calls a function of the program's within the brackets. NULL is ignored. */
 void of_callout(void (*function)(void *), void *argument);
 
 #endif

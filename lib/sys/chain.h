@@ -19,19 +19,20 @@ struct of_chains {
     uint32_t count;
 };
 
-/* The chain to search for this hash. */
+/* Returns the chain to search for this hash. */
 static inline struct of_chain_node **of_chain(struct of_chains *chains, uint64_t hash)
 {
     return chains->mask ? &chains->buckets[hash & chains->mask] : &chains->only;
 }
 
-/* About the mean length of the chains at which a table grows. Each table keeps to one load. */
+/* A table grows when its chains reach about this mean length. Every call on one table passes the
+ * same load. */
 enum of_chain_load { OF_CHAINS_FAST = 1, OF_CHAINS_COMPACT = 4 };
 
 /* A table of so few nodes allocates nothing. */
 enum { OF_CHAIN_FEW = 3, OF_CHAIN_GROWTH = 4 };
 
-/* Without memory it leaves them as they are. */
+/* Moves the nodes to mask + 1 buckets. Without memory it leaves them as they are. */
 void of_chains_rebuild(struct of_chains *chains, const oneflight_allocator *allocator,
                        uint32_t mask);
 

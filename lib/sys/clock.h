@@ -11,17 +11,16 @@ struct of_clock {
     void *context;
 };
 
-/* Always before FOREVER, so that no deadline needs a special case for it. */
+/* The result is always before FOREVER, so that no deadline needs a special case for it. */
 static inline int64_t of_now(const struct of_clock *clock)
 {
     int64_t now = clock->read ? clock->read(clock->context) : of_monotonic_now();
     return now < ONEFLIGHT_FOREVER ? now : ONEFLIGHT_FOREVER - 1;
 }
 
-/* A time that CLOCK_MONOTONIC has not yet reached, from the coarse clock, which is several times
- * cheaper. That normally lags by a tick; the second is for a virtual machine whose ticks are held
- * up.
- */
+/* Returns a time that CLOCK_MONOTONIC has not yet reached. It reads the coarse clock, which is
+ * several times cheaper and normally lags by a tick. It adds a whole second, because the ticks of a
+ * virtual machine can be held up. */
 OF_INLINE int64_t of_time_bound(void)
 {
     struct timespec coarse;
@@ -49,7 +48,7 @@ static inline int64_t of_time_add(int64_t time, oneflight_duration duration)
     return sum;
 }
 
-/* From `now` to `time`; 0 if that has passed. */
+/* Returns the time from `now` to `time`, or 0 if that has passed. */
 static inline oneflight_duration of_time_until(int64_t time, int64_t now)
 {
     int64_t difference;
@@ -60,8 +59,8 @@ static inline oneflight_duration of_time_until(int64_t time, int64_t now)
     return difference;
 }
 
-/* How long to sleep for `duration` to pass on the clock. A custom clock may stand still just short
- * of a deadline, which must not make the sleeper spin. */
+/* Returns how long to sleep for `duration` to pass on the clock. A custom clock may stand still
+ * just short of a deadline, which must not make the sleeper spin. */
 static inline oneflight_duration of_sleep_for(const struct of_clock *clock,
                                               oneflight_duration duration)
 {

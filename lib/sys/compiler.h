@@ -34,7 +34,8 @@ OF_INLINE void of_prefetch_to_write(const void *address)
 #define OF_THREAD_LOCAL _Thread_local
 #endif
 
-/* For -Wthread-safety. Each takes a kind of lock, as declared with OF_LOCK_KIND in os.h. */
+/* These annotations are for -Wthread-safety. Each takes a kind of lock, as declared with
+ * OF_LOCK_KIND in os.h. */
 #ifdef __clang__
 #define OF_ANALYSED(annotation) __attribute__((annotation))
 #else
@@ -44,7 +45,7 @@ OF_INLINE void of_prefetch_to_write(const void *address)
 #define OF_ACQUIRES(kind) OF_ANALYSED(acquire_capability(kind))
 #define OF_RELEASES(kind) OF_ANALYSED(release_capability(kind))
 #define OF_REQUIRES(...) OF_ANALYSED(requires_capability(__VA_ARGS__))
-/* For a function whose thread is alone with the data, as in setting up and tearing down. */
+/* This marks a function whose thread is alone with the data, as in setting up and tearing down. */
 #define OF_UNCHECKED_LOCKING OF_ANALYSED(no_thread_safety_analysis)
 
 #endif

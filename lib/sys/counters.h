@@ -19,12 +19,12 @@ struct of_counters {
     struct of_counter_row *shared;
 };
 
-/* `shared` takes the counts of threads that have no row. False without memory. */
+/* `shared` takes the counts of threads that have no row. Returns false without memory. */
 bool of_counters_init(struct of_counters *counters, struct of_counter_row *shared);
 void of_counters_destroy(struct of_counters *counters);
 void of_counters_sum(struct of_counters *counters, uint64_t sums[OF_ROW_COUNTERS]);
 
-/* For a path on which one shared write does not matter. */
+/* This is for a path on which one shared write does not matter. */
 static inline void of_count_shared(struct of_counters *counters, int which)
 {
     atomic_fetch_add_explicit(&counters->shared->counts[which], 1, memory_order_relaxed);
@@ -32,7 +32,7 @@ static inline void of_count_shared(struct of_counters *counters, int which)
 
 void of_count_without_row(struct of_counters *counters, int which);
 
-/* NULL if the reader has none. */
+/* Returns NULL if the reader has no row for these counters. */
 OF_INLINE struct of_counter_row *of_counter_row(const struct of_counters *counters,
                                                 const struct of_reader *reader)
 {

@@ -38,7 +38,7 @@ static void after_fork_in_parent(void) OF_RELEASES(of_process_lock)
 
 static void after_fork_in_child(void) OF_RELEASES(of_process_lock)
 {
-    atomic_store(&threads.active, 0); /* one may have been about to give way */
+    atomic_store(&threads.active, 0); /* a thread may have been about to give way */
     atomic_store(&threads.forking, 0);
     of_cond_init(&of_process_changed); /* its waiters did not come along */
     OF_LIST_EACH (link, &watches) {

@@ -1,5 +1,5 @@
 /*
- * The way through fork, and the one lock for the little state that all caches share.
+ * This takes the library through fork, and has the one lock for the state that all caches share.
  *
  * Fork must not catch a library thread holding a lock. Such a thread therefore counts as active
  * while it starts up or runs library code, and fork waits until none is. Each stretch of that is
@@ -13,10 +13,10 @@
 #include "sys/list.h"
 #include "sys/os.h"
 
-/* The last in the lock order. It is held across fork. */
+/* Only an arena's lock comes after the process lock, which is held across fork. */
 OF_LOCK_KIND(of_process_lock);
 extern struct of_mutex of_process_mutex;
-/* Broadcast under that lock whenever something that it guards may have come true. */
+/* This is broadcast under that lock whenever something that it guards has changed. */
 extern struct of_cond of_process_changed;
 
 OF_INLINE void of_lock_process(void) OF_ACQUIRES(of_process_lock)
@@ -29,19 +29,19 @@ OF_INLINE void of_unlock_process(void) OF_RELEASES(of_process_lock)
     OF_UNLOCK(&of_process_mutex, of_process_lock);
 }
 
-/* Comes before everything else here. False without memory. */
+/* This comes before everything else here. Returns false without memory. */
 bool of_fork_setup(void);
 
 struct of_fork_watch {
     struct of_link link;
-    /* Runs in a new child, on its only thread, under the process lock. */
+    /* This runs in a new child, on its only thread, under the process lock. */
     void (*in_child)(struct of_fork_watch *watch);
 };
 
 void of_fork_watch(struct of_fork_watch *watch) OF_REQUIRES(of_process_lock);
 void of_fork_unwatch(struct of_fork_watch *watch) OF_REQUIRES(of_process_lock);
 
-/* Whether this is an active library thread. */
+/* This is set while the thread is an active library thread. */
 extern OF_THREAD_LOCAL bool of_in_background;
 
 /* A library thread brackets each piece of its work with these, holding no lock. */

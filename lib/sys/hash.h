@@ -13,7 +13,7 @@
 
 uint64_t of_hash_long(uint64_t seed, const void *data, size_t size);
 
-/* XXH3. Its code for short input is small enough to be inline in a hit. */
+/* The hash is XXH3, whose code for short input is small enough to be inline in a hit. */
 static inline uint64_t of_hash(uint64_t seed, const void *data, size_t size)
 {
     uint64_t hash =

@@ -23,7 +23,7 @@ struct of_heap {
     uint64_t added;
 };
 
-/* The cases of the two below that involve other nodes. */
+/* Adding and removing call these when other nodes are involved. */
 void of_heap_meld_in(struct of_heap *heap, struct of_heap_node *node);
 void of_heap_replace_by_children(struct of_heap_node *node);
 
@@ -37,7 +37,7 @@ static inline void of_heap_add(struct of_heap *heap, struct of_heap_node *node, 
     heap->latest = node;
 }
 
-/* INT64_MAX if the heap is empty. */
+/* Returns INT64_MAX if the heap is empty. */
 static inline int64_t of_heap_earliest(const struct of_heap *heap)
 {
     return heap->first ? heap->first->time : INT64_MAX;

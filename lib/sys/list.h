@@ -47,7 +47,7 @@ static inline void of_unlink(struct of_link *link)
     of_list_init(link);
 }
 
-/* Takes the first link off the list; NULL if there is none. */
+/* Takes the first link off the list, or returns NULL if there is none. */
 static inline struct of_link *of_list_pop(struct of_link *head)
 {
     struct of_link *first = head->next;
@@ -59,8 +59,9 @@ static inline struct of_link *of_list_pop(struct of_link *head)
     return first;
 }
 
-/* A link of a list whose head is one pointer, NULL when it is empty, as a thread-local head has to
- * be. The newest comes first, and links may leave in any order. */
+/* This is a link of a list whose head is one pointer, which is NULL when the list is empty. A
+ * thread-local head needs that, since it starts as zeros. The newest comes first, and links may
+ * leave in any order. */
 struct of_hlink {
     struct of_hlink *next;
     struct of_hlink **from; /* the pointer to this link */

@@ -1,7 +1,6 @@
 /*
- * The seam to the operating system: every lock, wait, wake and thread of the library passes through
- * here. The schedule explorer links its own os.c. Only of_cond_wait_cancellable is a cancellation
- * point.
+ * Every lock, wait, wake and thread of the library reaches the operating system through here. The
+ * schedule explorer links its own os.c. Only of_cond_wait_cancellable is a cancellation point.
  */
 #ifndef OF_SYS_OS_H
 #define OF_SYS_OS_H
@@ -59,13 +58,15 @@ OF_INLINE OF_UNCHECKED_LOCKING void of_unlock_as(struct of_mutex *mutex,
 void of_cond_init(struct of_cond *cond);
 void of_cond_destroy(struct of_cond *cond);
 void of_cond_broadcast(struct of_cond *cond);
-/* Waits for a wake or for `timeout` of real time, which may be FOREVER; false after a timeout. */
+/* Waits for a wake or for `timeout` of real time, which may be FOREVER. Returns false after a
+ * timeout. */
 bool of_cond_wait(struct of_cond *cond, struct of_mutex *mutex, oneflight_duration timeout);
 /* A thread that is cancelled in here unwinds without the mutex. */
 bool of_cond_wait_cancellable(struct of_cond *cond, struct of_mutex *mutex,
                               oneflight_duration timeout);
 
-/* How a thread is scheduled, which a new thread would otherwise inherit from whoever starts it. */
+/* This is how a thread is scheduled. A new thread would otherwise inherit that from whoever starts
+ * it. */
 struct of_scheduling {
     cpu_set_t affinity; /* empty if unknown */
     int policy, priority, nice;
@@ -82,7 +83,7 @@ struct of_thread of_thread_self(void);
 void of_thread_join(struct of_thread thread);
 
 /* Makes every running thread of the process pass a full memory fence. It does not wait for any that
- * is descheduled. Both are false where the kernel or a sandbox refuses. */
+ * is descheduled. Both return false where the kernel or a sandbox refuses. */
 bool of_membarrier_register(void);
 bool of_membarrier(void);
 

@@ -2,7 +2,7 @@
 
 enum { BLOCK_READERS = 512 };
 
-/* Far longer than any processor keeps a store to itself. */
+/* This is far longer than any processor keeps a store to itself. */
 #define STORES_DRAINED (20 * ONEFLIGHT_MILLISECOND)
 
 /* A scan reads the bitmap, and so costs a bit for each record that is not in use. */
@@ -30,8 +30,10 @@ struct of_reader *of_readers_next(struct of_reader_cursor *cursor)
     for (unsigned index;;) {
         if (cursor->block && ck_bitmap_next(cursor->block->in_use, &cursor->bits, &index)) {
             ck_pr_fence_load(); /* pairs with the fence in start_scanning */
+            /* This acquires from add_free_reader. */
             return of_atomic_load(&cursor->block->readers[index], acquire);
         }
+        /* This acquires from append_block. */
         cursor->block =
             cursor->block ? of_atomic_load(&cursor->block->next, acquire) : &first_block;
         if (!cursor->block)
@@ -47,9 +49,11 @@ static void start_scanning(struct of_reader *reader) OF_REQUIRES(of_process_lock
     if (ck_bitmap_test(reader->block->in_use, reader->index))
         return;
     of_atomic_fetch_add(&readers_in_use, 1, relaxed);
-    ck_pr_fence_store();
+    ck_pr_fence_store(); /* pairs with the fence in of_readers_next */
     ck_bitmap_set(reader->block->in_use, reader->index);
-    ck_pr_fence_memory(); /* a collector that misses these has unlinked before our first lookup */
+    /* This pairs with the fence in of_pins_synchronize. A collector that misses the count or the
+     * bit has made its objects unfindable before this thread's first lookup. */
+    ck_pr_fence_memory();
 }
 
 static void stop_scanning_if_unused(struct of_reader *reader) OF_REQUIRES(of_process_lock)
@@ -57,10 +61,12 @@ static void stop_scanning_if_unused(struct of_reader *reader) OF_REQUIRES(of_pro
     if (atomic_load_explicit(&reader->taken, memory_order_relaxed) ||
         !ck_bitmap_test(reader->block->in_use, reader->index))
         return;
+    /* These loads acquire from of_pin_clear. */
     for (int i = 0; i < OF_ALL_PINS; i++)
         if (atomic_load_explicit(&reader->pins[i], memory_order_acquire))
             return;
-    /* For a scan that passes over the record, this stands in for the releases of its pins. */
+    /* A scan that passes over the record does not acquire its pins. So this release and the fence
+     * carry their order on, to of_pins_synchronize and to the end of of_pins_read. */
     of_atomic_fetch_sub(&readers_in_use, 1, release);
     ck_pr_fence_store();
     ck_bitmap_reset(reader->block->in_use, reader->index);
@@ -174,12 +180,13 @@ OF_UNCHECKED_LOCKING bool of_readers_free(void)
 
 void of_pins_synchronize(void)
 {
-    ck_pr_fence_memory();
+    ck_pr_fence_memory(); /* pairs with those in start_scanning and of_pin_publish */
+    /* This acquires from stop_scanning_if_unused. */
     bool alone = of_atomic_load(&readers_in_use, acquire) == (of_own_reader != NULL);
     if (alone || atomic_load(&fences_suffice) || of_membarrier())
         return;
-    /* A sandbox may have come down since the setup. A reader that has yet to see the flag has
-     * already issued the store to its pin, so this once it is enough to let that arrive. */
+    /* The program may have entered a sandbox since the setup. A reader that has yet to see the flag
+     * has already issued the store to its pin, so this once it is enough to let that arrive. */
     atomic_store(&of_readers_fence, true);
     of_sleep(STORES_DRAINED);
     atomic_store(&fences_suffice, true);

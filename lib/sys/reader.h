@@ -1,5 +1,5 @@
 /*
- * A thread's own record, which is all that a hit writes to: its pins and its counters.
+ * Each thread has a record with its pins and its counters, which is all that a hit writes to.
  *
  * A pin is a hazard pointer. A reader publishes in it what it has found, and then checks that this
  * can still be found. A collector that has made something unfindable calls of_pins_synchronize, and
@@ -20,7 +20,7 @@
 #include <ck_bitmap.h>
 #include <ck_pr.h>
 
-/* For results. The schedule explorer builds with fewer. */
+/* A thread has this many pins for results. The schedule explorer builds with fewer. */
 #ifndef OF_PINS
 #define OF_PINS 8
 #endif
@@ -33,7 +33,7 @@ typedef _Atomic(const void *) of_pin;
 
 struct of_reader {
     _Alignas(OF_CACHE_LINE) of_pin pins[OF_ALL_PINS];
-    /* For counters.h. The thread itself changes these, under the process lock. */
+    /* These belong to counters.h. The thread itself changes them, under the process lock. */
     struct of_counter_row **pages;
     size_t page_count;
     void (*on_exit)(struct of_reader *reader); /* runs under the process lock */
@@ -46,40 +46,40 @@ struct of_reader {
 
 extern OF_THREAD_LOCAL struct of_reader *of_own_reader;
 
-/* Set where membarrier is not to be had. */
+/* This is set where membarrier is not to be had, and readers then run their own fences. */
 extern _Atomic bool of_readers_fence __attribute__((visibility("hidden")));
 
-/* Comes before everything else here. False without memory. */
+/* This comes before everything else here. Returns false without memory. */
 bool of_readers_setup(void);
 
 struct of_reader *of_reader_adopt(void);
 
-/* This thread's record; NULL without memory. */
+/* Returns this thread's record, or NULL without memory. */
 OF_INLINE struct of_reader *of_reader(void)
 {
     struct of_reader *reader = of_own_reader;
     return of_likely(reader) ? reader : of_reader_adopt();
 }
 
-/* One of the pins for results that names nothing; NULL if all are in use. */
+/* Returns a pin for results that names nothing, or NULL if all are in use. */
 OF_INLINE of_pin *of_pin_unused(struct of_reader *reader)
 {
-    /* From of_pin_clear, and on through the pin's next value to of_pins_read, which may see only
-     * that and must still come after the last holder's reads. */
+    /* This acquires from of_pin_clear. A scan may see only the pin's next value, and must still
+     * come after the last holder's reads, so the order has to pass through this thread. */
     for (int i = 0; i < OF_PINS; i++)
         if (of_likely(!of_atomic_load(&reader->pins[i], acquire)))
             return &reader->pins[i];
     return NULL;
 }
 
-/* For something that a lock keeps findable. */
+/* Pins an object that a lock keeps findable meanwhile. */
 OF_INLINE void of_pin_set(of_pin *pin, const void *object)
 {
-    of_atomic_store(pin, object, release);
+    of_atomic_store(pin, object, release); /* to of_pins_read */
 }
 
-/* For something that was found without a lock. It is safe only if it can be found again afterwards.
- */
+/* Pins an object that was found without a lock. The caller may use it only after finding it again.
+ * The barrier or the fence pairs with of_pins_synchronize. */
 OF_INLINE void of_pin_publish(of_pin *pin, const void *object)
 {
     of_pin_set(pin, object);
@@ -96,7 +96,7 @@ OF_INLINE void of_pin_clear(of_pin *pin)
 /* After this, no pin can newly protect what was unfindable before it. It waits for no reader. */
 void of_pins_synchronize(void);
 
-/* Goes through the records that are in use, without a lock. All zeros is the beginning. */
+/* A cursor goes through the records that are in use, without a lock. All zeros is the beginning. */
 struct of_reader_cursor {
     struct of_reader_block *block;
     ck_bitmap_iterator_t bits;
@@ -106,7 +106,7 @@ struct of_reader *of_readers_next(struct of_reader_cursor *cursor);
 
 enum { OF_PINNED_AT_ONCE = 128, OF_PINNED_FILTER_WORDS = 32 };
 
-/* What the pins of some of the records name. */
+/* These are the objects that the pins of some of the records name. */
 struct of_pinned {
     size_t count;
     const void *objects[OF_PINNED_AT_ONCE + OF_ALL_PINS];
@@ -134,7 +134,7 @@ OF_INLINE bool of_is_pinned(const struct of_pinned *pinned, const void *object)
 }
 
 #ifdef OF_EXPLORE
-/* Between two runs of the schedule explorer. False if a record was still in use. */
+/* The schedule explorer calls this between two runs. Returns false if a record was still in use. */
 bool of_readers_free(void);
 #endif
 

@@ -7,7 +7,8 @@
 
 #include <stddef.h>
 
-/* Thread-local. It points into no stack, and is clear once all the loops have ended in any order.
+/* Each thread has one for each kind of loop. It points into no stack, and is clear once all the
+ * loops have ended in any order.
  */
 struct of_reentry {
     const void *innermost; /* what that loop works on */

@@ -1,6 +1,7 @@
 /*
- * The public structs that begin with their own size. A program may have been built against an older
- * header, with fewer fields, or a newer one, whose further fields it must have left at zero.
+ * These functions read and write the public structs that begin with their own size. A program may
+ * have been built against an older header, with fewer fields, or a newer one, whose further fields
+ * it must have left at zero.
  */
 #ifndef OF_SYS_SIZED_H
 #define OF_SYS_SIZED_H
@@ -17,7 +18,8 @@ static inline size_t of_sized_size(const void *sized)
     return *(const size_t *)sized;
 }
 
-/* Whether a release may have had this size, if the first had `least` bytes and ours has `known`. */
+/* Tells whether a release may have had this size, if the first had `least` bytes and ours has
+ * `known`. */
 static inline bool of_sized_plausible(size_t size, size_t least, size_t known)
 {
     return size >= least && size <= OF_LARGEST_STRUCT &&
@@ -42,7 +44,8 @@ static inline void of_sized_copy(void *to, const void *from)
     memcpy((char *)to + sizeof size, (const char *)from + sizeof size, size - sizeof size);
 }
 
-/* Lays the program's struct over ours, which holds the defaults. False if it is not valid. */
+/* Lays the program's struct over ours, which holds the defaults. Returns false if it is not valid.
+ */
 static inline bool of_sized_read(void *defaults, const void *given, size_t least)
 {
     if (!of_sized_valid(given, least, of_sized_size(defaults)))
@@ -51,7 +54,7 @@ static inline bool of_sized_read(void *defaults, const void *given, size_t least
     return true;
 }
 
-/* Fills the program's struct from ours. False if it is not valid. */
+/* Fills the program's struct from ours. Returns false if it is not valid. */
 static inline bool of_sized_write(void *given, const void *full, size_t least)
 {
     if (!of_sized_valid(given, least, of_sized_size(full)))
