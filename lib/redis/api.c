@@ -1,7 +1,7 @@
 /* Making and freeing a tier, and its stats. */
-#include "failure.h"
-#include "options.h"
-#include "process.h"
+#include "redis/failure.h"
+#include "redis/options.h"
+#include "redis/process.h"
 #include "sys/sized.h"
 
 static oneflight_status connect_first(oneflight_redis *tier)

@@ -1,4 +1,4 @@
-#include "failure.h"
+#include "redis/failure.h"
 
 static _Thread_local struct ofr_problem last_failure;
 

@@ -1,5 +1,5 @@
 /* The tiers' stats in Prometheus text format, behind those of their caches. */
-#include "failure.h"
+#include "redis/failure.h"
 
 #include <inttypes.h>
 

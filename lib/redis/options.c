@@ -1,7 +1,7 @@
-#include "options.h"
+#include "redis/options.h"
 
-#include "failure.h"
-#include "names.h"
+#include "redis/failure.h"
+#include "redis/protocol/names.h"
 #include "sys/sized.h"
 
 enum { LARGEST_VALUE = 256 << 20 };

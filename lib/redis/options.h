@@ -2,7 +2,7 @@
 #ifndef OF_REDIS_OPTIONS_H
 #define OF_REDIS_OPTIONS_H
 
-#include "context.h"
+#include "redis/link/context.h"
 
 /* Checks them, and gives them this library's size and at least one partition. */
 oneflight_status ofr_options_read(oneflight_redis_options *options,

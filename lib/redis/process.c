@@ -4,7 +4,7 @@
  * and the child's first miss starts threads and connections of its own. The parent goes on as
  * before.
  */
-#include "process.h"
+#include "redis/process.h"
 
 #include "sys/fork.h"
 

@@ -2,7 +2,7 @@
 #ifndef OF_REDIS_PROCESS_H
 #define OF_REDIS_PROCESS_H
 
-#include "tier.h"
+#include "redis/tier.h"
 
 /* Its cache has been made. False without memory. */
 bool ofr_process_join(oneflight_redis *tier);

@@ -1,4 +1,4 @@
-#include "tier.h"
+#include "redis/tier.h"
 
 #include "sys/unwind.h"
 

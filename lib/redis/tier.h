@@ -14,8 +14,8 @@
 #ifndef OF_REDIS_TIER_H
 #define OF_REDIS_TIER_H
 
-#include "lease.h"
-#include "outbox.h"
+#include "redis/load/lease.h"
+#include "redis/invalidation/outbox.h"
 
 /* The keys of one hash slot. */
 struct ofr_partition {

@@ -1,8 +1,8 @@
 /* The calls that change something for the whole fleet. Each does so in Redis first and in the local
  * cache last, whatever Redis has said. */
-#include "failure.h"
+#include "redis/failure.h"
 #include "sys/sized.h"
-#include "tier.h"
+#include "redis/tier.h"
 
 /* So that one call of the script keeps Redis from its other clients for about a millisecond. */
 enum { KEYS_PER_CALL = 128 };

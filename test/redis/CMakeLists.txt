@@ -5,7 +5,7 @@ endif()
 # What is stored, read and written without a server.
 set(library "${PROJECT_SOURCE_DIR}/lib")
 oneflight_add_suite(test-redis-format
-    SOURCES format.c "${library}/redis/names.c" "${library}/redis/record.c"
+    SOURCES format.c "${library}/redis/protocol/names.c" "${library}/redis/protocol/record.c"
     LIBRARIES oneflight_internal)
 
 find_program(ONEFLIGHT_REDIS_SERVER NAMES redis-server valkey-server)

@@ -1,5 +1,5 @@
 /* The record and the names of docs/redis-format.md. These tests need no server. */
-#include "redis/names.h"
+#include "redis/protocol/names.h"
 #include "samples.h"
 
 #include <criterion/criterion.h>
