@@ -1,6 +1,6 @@
 /*
  * One load for a whole fleet of processes, through Redis or Valkey. Link with oneflight-redis.
- * docs/cluster.md has the guarantees and their limits, and docs/redis-format.md what is stored.
+ * docs/cluster.md has the guarantees and their limits, and docs/redis-operations.md the servers.
  *
  * A tier owns an ordinary cache and stands between it and its loaders. Hits never reach the tier.
  * On a miss it takes the value that another process has shared, or waits for the process that is
@@ -47,8 +47,8 @@ typedef struct oneflight_redis_options {
      *   master_name=m    the addresses are sentinels, which are asked for this primary
      *   sentinel_username=u and sentinel_password=p   for logging in to those */
     const char *url;
-    /* Tiers with the same server, database and prefix are one fleet, and must agree on what each
-     * key means. 1 to 200 bytes without braces; default "oneflight". */
+    /* The cache's name, such as "users": 1 to 200 bytes without braces. There is no default. Tiers
+     * with the same server, database and prefix are one fleet, and share their values. */
     const char *prefix;
     /* For connecting, for each command, and for a miss that waits for a new connection. Default
      * 1 s; from 1 ms to 1 h. */
@@ -56,8 +56,8 @@ typedef struct oneflight_redis_options {
     /* How long the fleet waits for a loading process that has gone silent. A live one renews its
      * lease. Keep it well below load_timeout. Default 5 s; from 100 ms to 1 h. */
     oneflight_duration lease;
-    /* The longest that an outcome loaded without a connection is cached, for no invalidation can
-     * reach it. Default 1 s; 0 caches nothing. */
+    /* The longest that a value is served while no invalidation can reach it, unless there is a
+     * grace_period. Default 1 s; 0 caches nothing. */
     oneflight_duration offline_ttl;
     /* A larger value is not shared: each process loads and caches it for itself. Default 1 MiB; at
      * most 256 MiB. */
@@ -66,13 +66,13 @@ typedef struct oneflight_redis_options {
     /* The options from here on are off at 0 or NULL. */
 
     /* Spreads the keys over this many hash slots, and so over the shards of a cluster. Each takes
-     * two connections. 0 means 1; at most 64. The fleet should agree on it: see
-     * stats.partition_conflicts. */
+     * two connections. 0 means 1; at most 64. A process whose number differs from the fleet's is
+     * refused, so change the prefix along with it. */
     size_t partitions;
-    /* Without it, losing the connection empties the cache. With it, the values are served for this
-     * long, though no invalidation reaches them, and what is loaded meanwhile is cached until its
-     * end. Then they expire, and remain only for the cache's stale windows; so 1 ns keeps them for
-     * stale_if_error alone. A new connection empties the cache in any case. */
+    /* How long values are still served after invalidations have ceased to arrive. Set it where the
+     * database matters more than freshness. The values expire in the course of its last quarter,
+     * and then remain only for the cache's stale windows; so 1 ns keeps them for stale_if_error
+     * alone. */
     oneflight_duration grace_period;
     /* The longest that this process caches an outcome before it asks Redis again. */
     oneflight_duration local_ttl;
@@ -90,52 +90,65 @@ typedef struct oneflight_redis_options {
 
 #define ONEFLIGHT_REDIS_OPTIONS_INIT                                                               \
     {                                                                                              \
-        sizeof(oneflight_redis_options), NULL, "oneflight", ONEFLIGHT_SECOND,                      \
-            5 * ONEFLIGHT_SECOND, ONEFLIGHT_SECOND, 1048576, 0, 0, 0, NULL, NULL, NULL, NULL,      \
-            NULL, NULL                                                                             \
+        sizeof(oneflight_redis_options), NULL, NULL, ONEFLIGHT_SECOND, 5 * ONEFLIGHT_SECOND,       \
+            ONEFLIGHT_SECOND, 1048576, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL                 \
     }
 
 /*
  * Makes a cache from `cache_options` (NULL selects the defaults; an interceptor is refused) and
  * tries once to connect. Both sets of options are copied. On failure *tier is NULL.
  *
- * A server that rejects the password, the user's rights or the database, or whose certificate is
- * bad, gives EINVAL. One that is unreachable does not fail the call: the cache works alone until
- * the tier has connected.
+ * It gives EINVAL if the server rejects the login, the rights or the database, lacks a command or
+ * has a bad certificate, and if the fleet has other partitions. Any other trouble does not fail the
+ * call: the cache works alone until the tier has connected.
  *
  * A loader that sets an object fails with ELOAD and the error_code ENOTSUP.
  *
- * fork takes nothing from the parent. A child hears of no invalidation until its first miss has
- * made it a connection of its own, so it finds the cache empty.
- *
- * fork waits only a second for the program's code on the tier's own threads. What is still running
- * then is a call in progress, and the child must not use that tier. A child that is forked from
- * one of those threads must exec or _exit.
+ * fork takes nothing from the parent. A child finds the cache empty, and its first miss or write
+ * makes connections of its own. fork waits up to a second for callbacks and listeners on the tier's
+ * threads. One that runs longer is a call in progress, on the terms of oneflight.h, and so is one
+ * that forks itself: such a child can only exec or _exit.
  */
 ONEFLIGHT_API oneflight_status oneflight_redis_new(const oneflight_redis_options *options,
                                                    const oneflight_options *cache_options,
                                                    oneflight_redis **tier);
 
-/* Gives up the tier's leases and frees it with its cache, on the terms of oneflight_free.
- * Invalidations that are still pending get `timeout` more, and are then lost. NULL is ignored. */
+/* Gives up the tier's leases and frees it with its cache, on the terms of oneflight_free. It tries
+ * for `timeout` to deliver the pending invalidations, which are then lost. NULL is ignored. */
 ONEFLIGHT_API void oneflight_redis_free(oneflight_redis *tier);
 
-/* The cache, for every call of oneflight.h except oneflight_free and oneflight_restore. The writes
- * there (set, touch, expire, invalidate and clear) affect this process alone, and the next load may
- * bring the shared value back. But the tags that a loader adds, and its limit on staleness, bind
- * every process that takes its value. */
+/*
+ * The cache, for every call of oneflight.h except oneflight_free.
+ *
+ * Its invalidations and expiries reach the whole fleet. They do not wait for Redis, and this
+ * process never reads the older value again, even while Redis has not confirmed them.
+ *
+ * A set stores its value in this process, and invalidates the key for the others; see
+ * oneflight_redis_set for sharing the value too. oneflight_invalidate_if_same judges by this
+ * process's copy. oneflight_invalidate_matching cannot see the keys of other processes, so it
+ * clears their caches and Redis. A touch, a set with a flag or a condition, and oneflight_restore
+ * would hold for this process alone, and give EINVAL.
+ */
 ONEFLIGHT_API oneflight_cache *oneflight_redis_cache(oneflight_redis *tier);
 
+/* Drops this process's copies and nothing else. Its next gets take the shared values again. */
+ONEFLIGHT_API oneflight_status oneflight_redis_forget_copies(oneflight_redis *tier);
+
+/* Waits until Redis has confirmed every write that was made before the call, and then gives OK.
+ * After `timeout` it gives EUNAVAILABLE, and the writes stay pending. */
+ONEFLIGHT_API oneflight_status oneflight_redis_flush(oneflight_redis *tier,
+                                                     oneflight_duration timeout);
+
 /*
- * Invalidate for the whole fleet. They block for one round trip, or for `timeout` if Redis is
- * silent.
+ * These invalidate for the whole fleet, and wait for Redis to confirm it. They block for one round
+ * trip, or for `timeout` if Redis is silent.
  *
  * After OK the shared value is gone, no load that was running can share its outcome, this process
  * has dropped its copy, and a message is on its way to the others.
  *
- * EUNAVAILABLE means that Redis has not confirmed yet. This process has dropped its copy, but the
- * shared one may live on and come back. The tier goes on sending the invalidation until it is
- * confirmed or the tier is freed; see stats.invalidations_pending. After ENOMEM it sends a clear.
+ * EUNAVAILABLE means that Redis has not confirmed yet, so other processes may still serve the old
+ * value. This process will not. The tier goes on sending the invalidation until it is confirmed or
+ * the tier is freed; see oneflight_redis_flush. After ENOMEM it sends a clear instead.
  */
 ONEFLIGHT_API oneflight_status oneflight_redis_invalidate(oneflight_redis *tier, const void *key,
                                                           size_t key_size);
@@ -150,13 +163,15 @@ ONEFLIGHT_API oneflight_status oneflight_redis_clear(oneflight_redis *tier);
 /*
  * Invalidates the request's key as above and shares a new value in its place, with the request's
  * ttl and tags, in two round trips. Every process, this one too, takes it from Redis at its next
- * get, without a load. A request with a condition is EINVAL.
+ * get, without a load. A request without tags keeps those of the shared value that it replaces. One
+ * with a flag or a condition is EINVAL.
  *
- * Of two writes at once the one that reaches Redis later wins, whichever the database saw later. So
- * use it where the writers of a key take turns, and otherwise invalidate.
+ * Redis cannot know in which order the database saw two writes. So if another thread or process has
+ * set the key within the last second, the key is only invalidated, and its next get loads it. That
+ * needs a loader in the cache or the request. Without one, the set that reaches Redis later wins.
  *
  * A value that is not stored by rule (a negative TTL, over max_value_size, cache_nothing, or beaten
- * by a later write) gives OK. After EUNAVAILABLE or ENOMEM it may not have been stored. The key is
+ * by another write) gives OK. After EUNAVAILABLE or ENOMEM it may not have been stored. The key is
  * invalidated in all these cases.
  */
 ONEFLIGHT_API oneflight_status oneflight_redis_set(oneflight_redis *tier,
@@ -169,7 +184,7 @@ ONEFLIGHT_API const char *oneflight_redis_error(void);
 
 typedef struct oneflight_redis_stats {
     size_t struct_size;
-    uint64_t connected;   /* 1 or 0, now: whether the invalidations of every partition are heard */
+    uint64_t connected;   /* 1 or 0, now: whether the probes of every partition come back */
     uint64_t disconnects; /* connections lost */
     uint64_t shared_hits; /* loads answered by another load's outcome, at once or after a wait */
     uint64_t waits;       /* loads that found the lease taken */
@@ -182,11 +197,9 @@ typedef struct oneflight_redis_stats {
     uint64_t invalidations_received;                   /* from other tiers */
     char last_error[256];                              /* the latest trouble with Redis, or "" */
     uint64_t invalidations_pending;  /* now: not yet confirmed, counted in each partition */
-    uint64_t invalidations_repeated; /* confirmed ones, sent again because the server changed */
+    uint64_t invalidations_repeated; /* confirmed ones, sent again because a server lost them */
     uint64_t fallback_clears;        /* sent in place of more invalidations than could be kept */
-    /* Signs of processes with another number of partitions. No invalidation is missed between
-     * them, but they share few values and cost Redis extra work. */
-    uint64_t partition_conflicts;
+    uint64_t partition_conflicts; /* connections refused because the fleet has other partitions */
 } oneflight_redis_stats;
 
 #define ONEFLIGHT_REDIS_STATS_INIT                                                                 \

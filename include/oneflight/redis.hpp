@@ -9,8 +9,9 @@
 namespace oneflight
 {
 
-// The writes that it inherits affect this process alone. A loader's exception reaches the callers
-// in other processes as a std::system_error with ONEFLIGHT_ELOAD and the exception's text.
+// The writes that it inherits reach the fleet as those of oneflight_redis_cache do. A loader's
+// exception reaches the callers in other processes as a std::system_error with ONEFLIGHT_ELOAD and
+// the exception's text.
 template <class Key, class Value, class Codec> class redis_cache : public cache<Key, Value, Codec>
 {
     static_assert(!std::is_void_v<Codec>, "Redis holds bytes: give the cache a codec.");
@@ -35,7 +36,7 @@ public:
     {
     }
 
-    // These return whether Redis has confirmed.
+    // These wait for Redis, and return whether it has confirmed.
     bool invalidate_everywhere(key_view<Key> key)
     {
         return detail::key_format<Key>::encode(key, [this](std::string_view bytes) {
@@ -51,6 +52,16 @@ public:
     bool clear_everywhere()
     {
         return confirmed(oneflight_redis_clear(tier()));
+    }
+
+    bool flush(std::chrono::nanoseconds timeout)
+    {
+        return confirmed(oneflight_redis_flush(tier(), timeout.count()));
+    }
+
+    void forget_copies()
+    {
+        check(oneflight_redis_forget_copies(tier()));
     }
 
     // For the rest of <oneflight/redis.h>.

@@ -2,6 +2,7 @@
 #include "redis/failure.h"
 #include "redis/options.h"
 #include "redis/process.h"
+#include "redis/write.h"
 #include "sys/sized.h"
 
 static oneflight_status connect_first(oneflight_redis *tier)
@@ -53,6 +54,7 @@ oneflight_status oneflight_redis_new(const oneflight_redis_options *options,
     status = ofr_context_set_up(&made->context, &checked, cache_options, ofr_tier_intercept, made);
     if (status == ONEFLIGHT_OK) {
         ofr_tier_init(made, checked.prefix);
+        oneflight_on_write(made->context.cache, ofr_hear_write, made);
         status = connect_first(made);
     }
     if (status == ONEFLIGHT_OK)
@@ -69,6 +71,19 @@ void oneflight_redis_free(oneflight_redis *tier)
     if (tier)
         free_tier(tier);
     of_cancellation_restore(cancellation);
+}
+
+oneflight_status oneflight_redis_flush(oneflight_redis *tier, oneflight_duration timeout)
+{
+    if (!tier)
+        return ofr_fail(ONEFLIGHT_EINVAL, "tier is NULL");
+    int cancellation = of_cancellation_disable();
+    ofr_lock();
+    bool flushed = ofr_tier_flush(tier, of_time_add(ofr_now(), timeout));
+    oneflight_status status = flushed ? ONEFLIGHT_OK : ofr_unavailable(&tier->context);
+    ofr_unlock();
+    of_cancellation_restore(cancellation);
+    return status;
 }
 
 oneflight_cache *oneflight_redis_cache(oneflight_redis *tier)

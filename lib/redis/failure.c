@@ -9,6 +9,12 @@ oneflight_status ofr_fail(oneflight_status status, const char *why)
     return status;
 }
 
+oneflight_status ofr_unavailable(const struct ofr_context *context)
+{
+    const char *why = context->stats.last_error;
+    return ofr_fail(ONEFLIGHT_EUNAVAILABLE, *why ? why : "Redis has not answered yet");
+}
+
 const char *oneflight_redis_error(void)
 {
     return last_failure.text;

@@ -23,9 +23,9 @@ static const struct family {
     {COUNTER(invalidations_sent), "Invalidations confirmed within their call."},
     {COUNTER(invalidations_failed), "Invalidations not confirmed within their call."},
     {COUNTER(invalidations_received), "Invalidations from other tiers."},
-    {COUNTER(invalidations_repeated), "Invalidations sent again because the server changed."},
+    {COUNTER(invalidations_repeated), "Invalidations sent again because a server had lost them."},
     {COUNTER(fallback_clears), "Clears sent in place of too many invalidations."},
-    {COUNTER(partition_conflicts), "Signs of processes with another number of partitions."},
+    {COUNTER(partition_conflicts), "Connections refused because the fleet has other partitions."},
 #undef COUNTER
 #undef GAUGE
 };

@@ -10,7 +10,9 @@ static const char *check(const oneflight_redis_options *options)
 {
     if (!options->url)
         return "url is not set";
-    if (!options->prefix || !*options->prefix || strlen(options->prefix) > OFR_MAX_PREFIX ||
+    if (!options->prefix)
+        return "prefix is not set; give each cache a name of its own, such as \"users\"";
+    if (!*options->prefix || strlen(options->prefix) > OFR_MAX_PREFIX ||
         strpbrk(options->prefix, "{}"))
         return "prefix must be 1 to 200 bytes without braces";
     if (options->timeout < ONEFLIGHT_MILLISECOND || options->timeout > ONEFLIGHT_HOUR)
@@ -106,6 +108,10 @@ static oneflight_status new_cache(struct ofr_context *context, const oneflight_o
         context->refresh_ahead = options->refresh_ahead;
         context->ttl_jitter = options->ttl_jitter;
         context->default_ttl = options->default_ttl > 0 ? options->default_ttl : ONEFLIGHT_FOREVER;
+        context->not_found_ttl = options->not_found_ttl;
+        context->stale_while_revalidate = options->stale_while_revalidate;
+        context->stale_if_error = options->stale_if_error;
+        context->can_load = options->loader || options->batch_loader;
         context->cache_nothing = options->cache_nothing;
         status = oneflight_new(options, &context->cache);
         why = oneflight_strerror(status);

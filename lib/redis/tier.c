@@ -4,76 +4,44 @@
 
 #define PARTITION_OF(pointer) OF_CONTAINER(pointer, struct ofr_partition, link)
 
-/* ---- Processes with another number of partitions ----
- *
- * All meet in partition 0, which every invalidation reaches. A process with one partition needs no
- * more than that. One with several repeats a stranger's invalidation in its own; and unless one
- * of its kind was surely there to do so, it starts by voiding them. */
-
-OFR_LOCKED static void note_conflict(struct ofr_context *context)
-{
-    struct ofr_problem problem =
-        ofr_problem(false, "another process of the fleet does not have partitions = %zu",
-                    context->options.partitions);
-    context->stats.partition_conflicts++;
-    ofr_note(context, &problem);
-}
-
-OFR_LOCKED static void tell_other_partitions(oneflight_redis *tier, const struct ofr_notice *notice,
-                                             enum ofr_audience audience)
-{
-    OFR_EACH_PARTITION (partition, tier)
-        if (partition->names.partition > 0 &&
-            (notice->scope != OFR_KEYS || partition == ofr_tier_partition(tier, notice->name)))
-            ofr_outbox_add(&partition->outbox, notice->scope, audience, &notice->name, 1, NULL);
-}
-
-OFR_LOCKED static void void_other_partitions(oneflight_redis *tier)
-{
-    tell_other_partitions(tier, &(struct ofr_notice){OFR_EVERYTHING, {"", 0}, NULL}, OFR_TO_ALL);
-}
-
 /* ---- The events of a link ---- */
 
-OFR_LOCKED static void on_arrived(struct ofr_link *link)
+/* Only partition 0 can find out that the fleet has other partitions. The rest then have to rest. */
+OFR_LOCKED static void follow_first_partition(oneflight_redis *tier)
 {
-    struct ofr_partition *partition = PARTITION_OF(link);
-    ofr_outbox_arrived(&partition->outbox);
-    if (partition->names.partition > 0)
-        return;
-    if (link->greeting.census.strangers)
-        note_conflict(link->context);
-    /* The peers that Redis counts may be dead connections, this process's own among them. */
-    if (!link->greeting.census.peers || link->greeting.census.strangers)
-        void_other_partitions(partition->tier);
+    const struct ofr_link *first = &tier->partitions->link;
+    OFR_EACH_PARTITION (partition, tier) {
+        struct ofr_link *link = &partition->link;
+        if (link != first && first->misfit && link->state != OFR_IDLE)
+            ofr_link_stop(link);
+        else if (link->state == OFR_IDLE && ofr_link_online(first))
+            ofr_link_start(link);
+    }
 }
 
-/* The invalidations go ahead of the first loads. */
+/* The invalidations go ahead of the first loads. A probe that comes back changes only the trust. */
 OFR_LOCKED static void on_changed(struct ofr_link *link)
 {
     struct ofr_partition *partition = PARTITION_OF(link);
-    if (partition->unsubscribed && ofr_link_hears(link) && partition->names.partition == 0)
-        void_other_partitions(partition->tier); /* the census is out of date */
-    partition->unsubscribed = link->state == OFR_UNSUBSCRIBED;
-    ofr_copies_update(&partition->copies, ofr_link_hears(link));
-    if (!link->recovering) /* what the program stores meanwhile is as suspect as a load */
-        ofr_copies_note_load(&partition->copies);
-    ofr_outbox_update(&partition->outbox);
+    bool online = ofr_link_online(link);
+    ofr_copies_trust(&partition->copies, online ? ofr_probe_trust(&link->probe) : 0);
+    if (online && partition->outbox.online)
+        return;
+    ofr_outbox_update(&partition->outbox, partition->tier->flushes > 0);
     ofr_lease_update(&partition->jobs);
+    if (partition->names.partition == 0)
+        follow_first_partition(partition->tier);
     of_cond_broadcast(&link->context->changed);
 }
 
-OFR_LOCKED static void on_notice(struct ofr_link *link, struct ofr_bytes message)
+/* A process has applied its own invalidations already, and a second time would beat the reload. But
+ * one that it finds in the log may have been missing there while it took a value. */
+OFR_LOCKED static void on_notice(struct ofr_link *link, const struct ofr_notice *notice)
 {
     struct ofr_partition *partition = PARTITION_OF(link);
-    struct ofr_notice notice = ofr_read_notice(message);
-    if (notice.sender && memcmp(notice.sender, link->session.id.text, OFR_TOKEN_SIZE) == 0)
-        return; /* applied already; a second time would beat the reload */
-    ofr_copies_invalidate(&partition->copies, notice.scope, notice.name, true);
-    if (notice.sender && ofr_partitions_in_id(notice.sender) != partition->names.partitions) {
-        note_conflict(link->context);
-        tell_other_partitions(partition->tier, &notice, OFR_TO_NONE);
-    }
+    bool own = ofr_outbox_hear(&partition->outbox, notice);
+    if (!own || notice->missed)
+        ofr_copies_invalidate(&partition->copies, notice, !own);
 }
 
 OFR_LOCKED static void on_wake_up(struct ofr_link *link, struct ofr_bytes token)
@@ -85,13 +53,13 @@ OFR_LOCKED static void on_wake_up(struct ofr_link *link, struct ofr_bytes token)
 
 static void init_partitions(oneflight_redis *tier)
 {
-    static const struct ofr_link_events events = {on_arrived, on_changed, on_notice, on_wake_up};
+    static const struct ofr_link_events events = {on_changed, on_notice, on_wake_up};
     OFR_EACH_PARTITION (partition, tier) {
         partition->tier = tier;
         ofr_link_init(&partition->link, &tier->context, &partition->names, &events);
         ofr_copies_init(&partition->copies, &tier->context, &partition->names);
-        ofr_outbox_init(&partition->outbox, &partition->link, &partition->copies);
-        ofr_jobs_init(&partition->jobs, &partition->link, &partition->copies);
+        ofr_outbox_init(&partition->outbox, &partition->link);
+        ofr_jobs_init(&partition->jobs, &partition->link, &partition->copies, &partition->outbox);
     }
 }
 
@@ -121,6 +89,7 @@ void ofr_tier_disown(oneflight_redis *tier)
         ofr_link_disown(&partition->link);
     tier->started = false;
     tier->inherited = true;
+    tier->flushes = 0;
     tier->context.stats = (oneflight_redis_stats){0};
     ofr_queue_init(&tier->context.queue);
     of_cond_init(&tier->context.changed); /* its waiters did not come along */
@@ -151,30 +120,37 @@ bool ofr_tier_start(oneflight_redis *tier)
     return true;
 }
 
-/* Whether it has something for Redis that is likely to get there soon. */
-OFR_LOCKED static bool is_sending(const struct ofr_partition *partition)
-{
-    const struct ofr_link *link = &partition->link;
-    return partition->outbox.pending > 0 && (ofr_link_takes_calls(link) || link->recovering);
-}
-
-/* The clear that several partitions may start with is awaited too, or it would undo the first gets.
- */
 const struct ofr_problem *ofr_tier_await_start(oneflight_redis *tier)
 {
-    struct ofr_context *context = &tier->context;
     OFR_EACH_PARTITION (partition, tier) {
         while (!partition->link.tried)
-            ofr_wait_until(&context->changed, ONEFLIGHT_FOREVER);
+            ofr_wait_until(&tier->context.changed, ONEFLIGHT_FOREVER);
         if (partition->link.refusal.lasting)
             return &partition->link.refusal;
     }
-    int64_t deadline = ofr_now() + context->options.timeout;
-    OFR_EACH_PARTITION (partition, tier)
-        while ((is_sending(partition) || partition->copies.drops_unfinished) &&
-               ofr_wait_until(&context->changed, deadline))
-            continue;
     return NULL;
+}
+
+bool ofr_tier_flush(oneflight_redis *tier, int64_t deadline)
+{
+    uint64_t issued[OFR_MAX_PARTITIONS] = {0};
+    bool flushed = true;
+    discard_inheritance(tier);
+    tier->flushes++;
+    OFR_EACH_PARTITION (partition, tier) {
+        issued[partition->names.partition] = partition->outbox.issued;
+        ofr_outbox_update(&partition->outbox, true);
+    }
+    OFR_EACH_PARTITION (partition, tier) {
+        while (flushed && ofr_outbox_owes(&partition->outbox, issued[partition->names.partition],
+                                          NULL, ofr_text(""))) {
+            OFR_EACH_PARTITION (other, tier)
+                ofr_link_hurry(&other->link);
+            flushed = ofr_wait_until(&tier->context.changed, deadline);
+        }
+    }
+    tier->flushes--;
+    return flushed;
 }
 
 /* Closing leaves every load without time, which ends the waits and gives up the leases. */
@@ -205,15 +181,15 @@ void ofr_tier_destroy(oneflight_redis *tier)
     discard_inheritance(tier);
     context->closing = true;
     int64_t deadline = ofr_now() + context->options.timeout;
+    ofr_tier_flush(tier, deadline);
     OFR_EACH_PARTITION (partition, tier) {
         struct ofr_link *link = &partition->link;
-        partition->flushing = ofr_link_takes_calls(link) && !ofr_connection_idle(&link->commands);
+        partition->flushing = ofr_link_online(link) && !ofr_connection_idle(&link->commands);
         if (partition->flushing)
             ofr_connection_say(&link->commands, OFR_WORDS("PING"), on_flushed, partition);
     }
     OFR_EACH_PARTITION (partition, tier)
-        while ((partition->flushing || is_sending(partition)) &&
-               ofr_wait_until(&context->changed, deadline))
+        while (partition->flushing && ofr_wait_until(&context->changed, deadline))
             continue;
     OFR_EACH_PARTITION (partition, tier) {
         ofr_link_stop(&partition->link);
@@ -277,7 +253,7 @@ oneflight_redis_stats ofr_tier_stats(oneflight_redis *tier)
         return stats;
     stats.connected = 1;
     OFR_EACH_PARTITION (partition, tier) {
-        if (!ofr_link_hears(&partition->link) || partition->copies.drops_unfinished)
+        if (!partition->copies.hearing || partition->copies.unfinished)
             stats.connected = 0;
         stats.invalidations_pending += partition->outbox.pending;
     }

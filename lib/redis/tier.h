@@ -1,21 +1,19 @@
 /*
  * A tier, and how its layers are put together. Calls go down this list and events come back up it:
  *
- *   interface   api.c, write.c, metrics.c; options.c; process.c, which has fork and the threads
- *   tier        tier.c: a cache and its partitions
- *   lease       lease.c, holder.c, job.c: a load's way through Redis
- *               outbox.c, copies.c: invalidations, out and in
- *   link        link.c: the state machine; greeting.c, subscription.c, sentinel.c, login.c
- *   protocol    protocol.c, script.lua, record.c, names.c
- *   topology    topology.c, url.c
- *   connection  connection.c, resolver.c, stream.c, tls.c
- *   threads     workers.c; loop.c, which explains the locking
+ *   .              The public calls, the options, fork, and tier.c: a cache with its partitions.
+ *   load/          A load's way through Redis.
+ *   invalidation/  Invalidations on their way out, and what those that come in do to the copies.
+ *   link/          The state machine that finds a primary, and the probe that proves the path.
+ *   protocol/      The script, and the names, records and messages that it works on.
+ *   net/           Addresses, sockets, TLS and pipelined calls.
+ *   runtime/       The threads. loop.h explains the locking.
  */
 #ifndef OF_REDIS_TIER_H
 #define OF_REDIS_TIER_H
 
-#include "redis/load/lease.h"
 #include "redis/invalidation/outbox.h"
+#include "redis/load/lease.h"
 
 /* The keys of one hash slot. */
 struct ofr_partition {
@@ -25,13 +23,13 @@ struct ofr_partition {
     struct ofr_copies copies;
     struct ofr_outbox outbox;
     struct ofr_jobs jobs;
-    bool unsubscribed; /* its link was, at the last change */
-    bool flushing;     /* its last calls are awaited */
+    bool flushing; /* its last calls are awaited */
 };
 
 struct oneflight_redis {
     struct ofr_context context;
     struct of_link all; /* the tiers of the process */
+    size_t flushes;     /* how many threads are in ofr_tier_flush */
     bool started;
     bool inherited; /* its partitions hold what a parent process left */
     struct ofr_partition partitions[];
@@ -52,6 +50,9 @@ OFR_LOCKED const struct ofr_problem *ofr_tier_await_start(oneflight_redis *tier)
 
 /* After the cache has been closed: waits until nothing of the tier's will touch it again. */
 OFR_LOCKED void ofr_tier_leave_cache(oneflight_redis *tier);
+
+/* Waits until Redis has confirmed the invalidations made so far. False at the deadline. */
+OFR_LOCKED bool ofr_tier_flush(oneflight_redis *tier, int64_t deadline);
 
 /* Gives what is pending a last `timeout`, disconnects, and frees what ofr_tier_init made. */
 OFR_LOCKED void ofr_tier_destroy(oneflight_redis *tier);

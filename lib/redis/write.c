@@ -1,8 +1,10 @@
-/* The calls that change something for the whole fleet. Each does so in Redis first and in the local
- * cache last, whatever Redis has said. */
+/* The calls that change something for the whole fleet. Each sends its invalidation first and
+ * applies it to the local cache last, whatever Redis has said. */
+#include "redis/write.h"
+
 #include "redis/failure.h"
-#include "sys/sized.h"
 #include "redis/tier.h"
+#include "sys/sized.h"
 
 /* So that one call of the script keeps Redis from its other clients for about a millisecond. */
 enum { KEYS_PER_CALL = 128 };
@@ -24,77 +26,28 @@ static struct ofr_bytes bytes_of(oneflight_key_part part)
     return (struct ofr_bytes){part.size ? part.data : "", part.size};
 }
 
-OFR_LOCKED static oneflight_status unavailable(const oneflight_redis *tier)
-{
-    const char *why = tier->context.stats.last_error;
-    return ofr_fail(ONEFLIGHT_EUNAVAILABLE, *why ? why : "not yet connected to Redis");
-}
-
 /* ---- Invalidating ---- */
 
-/* Keys on their way into one outbox. */
-struct bundle {
-    struct ofr_outbox *outbox;
-    enum ofr_audience audience;
-    struct ofr_bytes keys[KEYS_PER_CALL];
-    size_t count;
-};
-
-/* Partition 0 is told of the other partitions' keys too, for processes that keep them there. */
-OFR_LOCKED static bool post_keys(oneflight_redis *tier, const oneflight_key_part *keys,
-                                 size_t count, const struct ofr_partition *owner,
-                                 struct bundle *bundle, struct ofr_confirmation *confirmation)
-{
-    bool posted = true;
-    for (size_t i = 0; i < count; i++) {
-        struct ofr_bytes key = bytes_of(keys[i]);
-        const struct ofr_partition *partition = ofr_tier_partition(tier, key);
-        if (owner ? partition == owner : partition != tier->partitions)
-            bundle->keys[bundle->count++] = key;
-        if (bundle->count == KEYS_PER_CALL || (bundle->count > 0 && i == count - 1)) {
-            posted &= ofr_outbox_add(bundle->outbox, OFR_KEYS, bundle->audience, bundle->keys,
-                                     bundle->count, confirmation);
-            bundle->count = 0;
-        }
-    }
-    return posted;
-}
-
-OFR_LOCKED static bool post(oneflight_redis *tier, enum ofr_scope scope,
+/* Sends an invalidation like `model` for each name. A key goes to its own partition, and anything
+ * else to all. False without memory. */
+OFR_LOCKED static bool post(oneflight_redis *tier, struct ofr_notice model,
                             const oneflight_key_part *names, size_t count,
                             struct ofr_confirmation *confirmation)
 {
     bool posted = true;
-    struct bundle bundle;
-    bundle.audience = OFR_TO_ALL;
-    bundle.count = 0;
+    ofr_tier_start(tier);
     OFR_EACH_PARTITION (partition, tier) {
-        bundle.outbox = &partition->outbox;
-        if (scope == OFR_KEYS) {
-            posted &= post_keys(tier, names, count, partition, &bundle, confirmation);
-        } else {
-            struct ofr_bytes name = bytes_of(*names);
-            posted &= ofr_outbox_add(bundle.outbox, scope, OFR_TO_ALL, &name, 1, confirmation);
+        struct ofr_bytes bundle[KEYS_PER_CALL];
+        for (size_t i = 0, size = 0; i < count; i++) {
+            bundle[size] = bytes_of(names[i]);
+            size += model.scope != OFR_KEY || ofr_tier_partition(tier, bundle[size]) == partition;
+            if (size == KEYS_PER_CALL || (size > 0 && i == count - 1)) {
+                posted &= ofr_outbox_add(&partition->outbox, model, bundle, size, confirmation);
+                size = 0;
+            }
         }
     }
-    if (scope == OFR_KEYS && tier->context.options.partitions > 1) {
-        bundle.outbox = &tier->partitions->outbox;
-        bundle.audience = OFR_TO_STRANGERS;
-        posted &= post_keys(tier, names, count, NULL, &bundle, confirmation);
-    }
     return posted;
-}
-
-OFR_LOCKED static oneflight_status broadcast(oneflight_redis *tier, enum ofr_scope scope,
-                                             const oneflight_key_part *names, size_t count,
-                                             int64_t deadline)
-{
-    struct ofr_confirmation confirmation;
-    ofr_confirmation_init(&confirmation, deadline);
-    ofr_tier_start(tier);
-    bool posted = post(tier, scope, names, count, &confirmation);
-    bool confirmed = ofr_confirmation_wait(&confirmation);
-    return !posted ? ofr_fail(ONEFLIGHT_ENOMEM, "") : confirmed ? ONEFLIGHT_OK : unavailable(tier);
 }
 
 OFR_LOCKED static void count_call(oneflight_redis *tier, oneflight_status status, size_t count)
@@ -110,12 +63,20 @@ static oneflight_status invalidate(oneflight_redis *tier, enum ofr_scope scope,
         return ofr_fail(ONEFLIGHT_EINVAL, "tier is NULL");
     int cancellation = of_cancellation_disable();
     ofr_lock();
-    oneflight_status status =
-        broadcast(tier, scope, names, count, ofr_now() + tier->context.options.timeout);
+    struct ofr_notice notice = {.scope = scope};
+    struct ofr_confirmation confirmation;
+    ofr_confirmation_init(&confirmation, ofr_now() + tier->context.options.timeout);
+    bool posted = post(tier, notice, names, count, &confirmation);
+    bool confirmed = ofr_confirmation_wait(&confirmation);
+    oneflight_status status = !posted     ? ofr_fail(ONEFLIGHT_ENOMEM, "")
+                              : confirmed ? ONEFLIGHT_OK
+                                          : ofr_unavailable(&tier->context);
     count_call(tier, status, count);
     ofr_unlock();
-    for (size_t i = 0; i < count; i++) /* a closed cache has nothing to drop */
-        ofr_invalidate_locally(tier->context.cache, scope, bytes_of(names[i]));
+    for (size_t i = 0; i < count; i++) {
+        notice.name = bytes_of(names[i]);
+        ofr_invalidate_locally(tier->context.cache, &notice);
+    }
     of_cancellation_restore(cancellation);
     return status;
 }
@@ -128,7 +89,7 @@ oneflight_status oneflight_redis_invalidate_many(oneflight_redis *tier,
     for (size_t i = 0; i < count; i++)
         if (!is_key(keys[i].data, keys[i].size))
             return ofr_fail(ONEFLIGHT_EINVAL, bad_name);
-    return invalidate(tier, OFR_KEYS, keys, count);
+    return invalidate(tier, OFR_KEY, keys, count);
 }
 
 oneflight_status oneflight_redis_invalidate(oneflight_redis *tier, const void *key, size_t key_size)
@@ -147,6 +108,42 @@ oneflight_status oneflight_redis_clear(oneflight_redis *tier)
     return invalidate(tier, OFR_EVERYTHING, &(oneflight_key_part){"", 0}, 1);
 }
 
+oneflight_status oneflight_redis_forget_copies(oneflight_redis *tier)
+{
+    oneflight_status status = ofr_invalidate_locally(tier ? tier->context.cache : NULL,
+                                                     &(struct ofr_notice){.scope = OFR_EVERYTHING});
+    return status == ONEFLIGHT_OK ? status : ofr_fail(status, oneflight_strerror(status));
+}
+
+/* A set invalidates the key for the others. A filter cannot see their keys, so it clears them all.
+ * The cache applies the write itself afterwards, but does not know a tag's alias. */
+oneflight_status ofr_hear_write(oneflight_write *write, void *context)
+{
+    oneflight_redis *tier = context;
+    if (write->kind == ONEFLIGHT_WRITE_AMEND)
+        return ofr_fail(
+            ONEFLIGHT_EINVAL,
+            "a touch, or a set with a flag or a condition, would hold for this process alone");
+    struct ofr_notice notice = {write->key   ? OFR_KEY
+                                : write->tag ? OFR_TAG
+                                             : OFR_EVERYTHING,
+                                write->key ? (struct ofr_bytes){write->key, write->key_size}
+                                           : ofr_text(write->tag ? write->tag : ""),
+                                .soft = write->kind == ONEFLIGHT_WRITE_EXPIRE};
+    ofr_lock();
+    post(tier, notice, &(oneflight_key_part){notice.name.data, notice.name.size}, 1, NULL);
+    count_call(tier, ONEFLIGHT_OK, 1);
+    if (write->kind == ONEFLIGHT_WRITE_SET) {
+        struct ofr_copies *copies = &ofr_tier_partition(tier, notice.name)->copies;
+        ofr_copies_note_load(copies);
+        write->max_ttl = ofr_copies_lifetime(copies, notice.name);
+    }
+    ofr_unlock();
+    if (write->tag)
+        ofr_invalidate_locally(tier->context.cache, &notice);
+    return ONEFLIGHT_OK;
+}
+
 /* ---- Writing through ----
  *
  * The writer invalidates the key and takes its lease in one step, and then publishes as a loader
@@ -158,6 +155,8 @@ struct writer {
     struct ofr_claim claim;
     struct ofr_record record;
     struct ofr_publication publication;
+    struct ofr_invalidation *invalidation;
+    redisReply *tags; /* NULL unless the lease was granted */
     struct of_cond answered;
     enum { AWAITED, DONE, FAILED } call;
 };
@@ -173,12 +172,14 @@ OFR_LOCKED static void on_seized(redisReply *reply, void *context)
 {
     struct writer *writer = context;
     struct ofr_answer answer = ofr_read_answer(reply);
-    if (answer.kind == OFR_GRANTED) {
+    if (answer.kind == OFR_GRANTED && answer.extra.data) {
         memcpy(writer->record.epoch, answer.bytes.data, OFR_EPOCH_SIZE);
         writer->record.stamp = (uint64_t)answer.number;
-        ofr_outbox_remember(&writer->partition->outbox, writer->claim.key);
+        writer->record.tags = answer.extra;
+        writer->tags = ofr_take_answer_bytes(reply, true);
     }
-    on_answer(answer.kind == OFR_GRANTED ? reply : NULL, writer);
+    ofr_outbox_answered(reply, writer->invalidation);
+    on_answer(reply, writer);
 }
 
 /* The connection fails a call that is late, so this needs no limit. */
@@ -189,18 +190,25 @@ OFR_LOCKED static bool await_answer(struct writer *writer)
     return writer->call == DONE;
 }
 
-OFR_LOCKED static bool seize(struct writer *writer, int64_t deadline)
+/* False if it was not sent. A failed call leaves its invalidation in the outbox. */
+OFR_LOCKED static bool seize(struct writer *writer, bool can_load)
 {
     struct ofr_link *link = &writer->partition->link;
-    do {
-        while (link->recovering && ofr_wait_until(&link->context->changed, deadline))
-            continue;
-        if (ofr_link_takes_calls(link) &&
-            ofr_call_seize(&link->session, &writer->claim, on_seized, writer) &&
-            await_answer(writer))
-            return true;
-    } while (link->recovering && ofr_now() < deadline);
-    return false;
+    struct ofr_outbox *outbox = &writer->partition->outbox;
+    int64_t deadline = ofr_now() + link->context->options.timeout;
+    while (link->recovering && ofr_wait_until(&link->context->changed, deadline))
+        continue;
+    writer->invalidation =
+        ofr_link_online(link) ? ofr_outbox_lend(outbox, writer->claim.key) : NULL;
+    if (!writer->invalidation)
+        return false;
+    uint64_t id = can_load ? (outbox->first_id + (uintptr_t)pthread_self()) | 1 : 0;
+    if (ofr_call_seize(&link->session, &writer->claim, writer->invalidation->entries[0], id,
+                       on_seized, writer))
+        await_answer(writer);
+    else
+        on_seized(NULL, writer);
+    return true;
 }
 
 OFR_LOCKED static oneflight_status publish(struct writer *writer)
@@ -211,35 +219,27 @@ OFR_LOCKED static oneflight_status publish(struct writer *writer)
     char *record = ofr_record_encode(&writer->record, writer->claim.key, &publication->record.size);
     ofr_lock();
     publication->record.data = record;
-    bool sent = record && ofr_link_takes_calls(link) &&
+    bool sent = record && ofr_link_online(link) &&
                 ofr_call_publish(&link->session, &writer->claim, publication, on_answer, writer);
     oneflight_status status = record ? ONEFLIGHT_EUNAVAILABLE : ofr_fail(ONEFLIGHT_ENOMEM, "");
     free(record);
     if (sent && await_answer(writer))
         return ONEFLIGHT_OK;
-    if (ofr_link_takes_calls(link))
+    if (ofr_link_online(link))
         ofr_call_release(&link->session, &writer->claim);
-    return status == ONEFLIGHT_ENOMEM ? status : unavailable(writer->partition->tier);
+    return status == ONEFLIGHT_ENOMEM ? status : ofr_unavailable(link->context);
 }
 
-OFR_LOCKED static oneflight_status write_through(oneflight_redis *tier, struct writer *writer)
+OFR_LOCKED static oneflight_status write_through(oneflight_redis *tier, struct writer *writer,
+                                                 bool can_load)
 {
-    int64_t deadline = ofr_now() + tier->context.options.timeout;
-    if (!ofr_tier_start(tier) || !seize(writer, deadline)) {
-        oneflight_status status = unavailable(tier);
-        oneflight_key_part key = {writer->claim.key.data, writer->claim.key.size};
-        count_call(tier, broadcast(tier, OFR_KEYS, &key, 1, deadline), 1);
-        return status;
-    }
-    struct ofr_confirmation strangers;
-    ofr_confirmation_init(&strangers, deadline);
-    bool posted = writer->partition == tier->partitions ||
-                  ofr_outbox_add(&tier->partitions->outbox, OFR_KEYS, OFR_TO_STRANGERS,
-                                 &writer->claim.key, 1, &strangers);
-    oneflight_status status = publish(writer);
-    bool told = ofr_confirmation_wait(&strangers) && posted;
-    count_call(tier, told ? ONEFLIGHT_OK : ONEFLIGHT_EUNAVAILABLE, 1);
-    return told || status != ONEFLIGHT_OK ? status : unavailable(tier);
+    struct ofr_bytes key = writer->claim.key;
+    if (!ofr_tier_start(tier) || !seize(writer, can_load))
+        post(tier, (struct ofr_notice){.scope = OFR_KEY}, &(oneflight_key_part){key.data, key.size},
+             1, NULL);
+    oneflight_status status = writer->call == DONE ? ONEFLIGHT_OK : ofr_unavailable(&tier->context);
+    count_call(tier, status, 1);
+    return writer->tags ? publish(writer) : status;
 }
 
 static const char *check_write(oneflight_request *request, const oneflight_request *given,
@@ -249,7 +249,7 @@ static const char *check_write(oneflight_request *request, const oneflight_reque
     if (!given || !of_sized_read(request, given, offsetof(oneflight_request, flags)))
         return "the request must be set up with ONEFLIGHT_REQUEST_INIT";
     if (request->flags || request->if_same)
-        return "a write for the fleet can have no condition";
+        return "a write for the fleet can have no flag or condition";
     if (!data && size)
         return "data is NULL";
     bool named = is_key(request->key, request->key_size) && (request->tags || !request->tag_count);
@@ -273,13 +273,13 @@ oneflight_status oneflight_redis_set(oneflight_redis *tier, const oneflight_requ
     struct writer writer = {.partition = ofr_tier_partition(tier, bytes_of(key)),
                             .record.stale_limit = ONEFLIGHT_FOREVER,
                             .publication.added_tags = {"", 0}};
-    writer.publication.lifetime =
-        ofr_describe_value(context, &writer.record, (struct ofr_bytes){data, size}, ttl);
+    ofr_describe_value(context, &writer.record, (struct ofr_bytes){data, size}, ttl,
+                       &writer.publication);
     if (writer.publication.lifetime == OFR_DROP_VALUE)
-        return invalidate(tier, OFR_KEYS, &key, 1);
+        return invalidate(tier, OFR_KEY, &key, 1);
     char *tags = calloc(checked.tag_count + 1, OFR_DIGEST_SIZE);
     if (!tags) {
-        invalidate(tier, OFR_KEYS, &key, 1);
+        invalidate(tier, OFR_KEY, &key, 1);
         return ofr_fail(ONEFLIGHT_ENOMEM, "");
     }
     for (size_t i = 0; i < checked.tag_count; i++)
@@ -291,11 +291,13 @@ oneflight_status oneflight_redis_set(oneflight_redis *tier, const oneflight_requ
                                       context->options.lease};
     of_cond_init(&writer.answered);
     ofr_lock();
-    oneflight_status status = write_through(tier, &writer);
+    oneflight_status status = write_through(tier, &writer, context->can_load || checked.loader);
     ofr_unlock();
     of_cond_destroy(&writer.answered);
+    freeReplyObject(writer.tags);
     free(tags);
-    ofr_invalidate_locally(context->cache, OFR_KEYS, bytes_of(key));
+    ofr_invalidate_locally(context->cache,
+                           &(struct ofr_notice){OFR_KEY, bytes_of(key), .soft = false});
     of_cancellation_restore(cancellation);
     return status;
 }

@@ -37,6 +37,7 @@ Test(redis, a_fleet_shares_values_invalidations_and_the_text_of_an_exception)
     };
     oneflight_redis_options options = ONEFLIGHT_REDIS_OPTIONS_INIT;
     options.url = shared_server.url;
+    options.prefix = "names";
     options.timeout = ONEFLIGHT_MINUTE;
     shared_names here(options, query), there(options, query);
 
@@ -51,6 +52,13 @@ Test(redis, a_fleet_shares_values_invalidations_and_the_text_of_an_exception)
     CHECK(there.clear_everywhere());
     CHECK(*there.get(1) == "4");
     EVENTUALLY(*here.get(1) == "4");
+
+    there.invalidate(1);
+    CHECK(*there.get(1) == "5");
+    CHECK(there.flush(std::chrono::minutes(1)));
+    there.forget_copies();
+    CHECK(*there.get(1) == "5");
+    EVENTUALLY(*here.get(1) == "5");
 
     auto waits = [&] {
         oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;

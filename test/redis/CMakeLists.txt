@@ -5,7 +5,8 @@ endif()
 # What is stored, read and written without a server.
 set(library "${PROJECT_SOURCE_DIR}/lib")
 oneflight_add_suite(test-redis-format
-    SOURCES format.c "${library}/redis/protocol/names.c" "${library}/redis/protocol/record.c"
+    SOURCES format.c "${library}/redis/protocol/names.c" "${library}/redis/protocol/notice.c"
+        "${library}/redis/protocol/record.c"
     LIBRARIES oneflight_internal)
 
 find_program(ONEFLIGHT_REDIS_SERVER NAMES redis-server valkey-server)
@@ -29,7 +30,7 @@ set(fixture clients.c fleet.c server.c)
 set(libraries oneflight::redis oneflight::testing PkgConfig::hiredis)
 oneflight_add_suite(test-redis
     SOURCES ${fixture} cluster.c credentials.c invalidation.c lifetimes.c loading.c options.c
-        outage.c outbox.c partitions.c processes.c records.c recovery.c resources.c sentinel.c
+        hearing.c local_writes.c outage.c outbox.c partitions.c processes.c records.c recovery.c resources.c sentinel.c
         tls.c writes.c
     LIBRARIES ${libraries}
     LABELS slow)
@@ -57,10 +58,14 @@ add_test(NAME test-redis-mixed
 set_tests_properties(test-redis-mixed PROPERTIES LABELS once TIMEOUT 300 SKIP_RETURN_CODE 77)
 
 # One row keeps the drill working. Its peak is a matter of speed, and is left to a quiet machine.
+# The random upsets get a short round on each kind of server.
 if(TARGET oneflight-fleet-member AND Python3_FOUND)
     add_test(NAME test-redis-drill
         COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tools/fleet-bench/drill.py"
-            --member $<TARGET_FILE:oneflight-fleet-member> --any-peak refuse)
-    set_tests_properties(test-redis-drill PROPERTIES
+            --member $<TARGET_FILE:oneflight-fleet-member> --any-peak cut)
+    add_test(NAME test-redis-upsets
+        COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tools/fleet-bench/upsets.py"
+            --member $<TARGET_FILE:oneflight-fleet-member> --seconds 16)
+    set_tests_properties(test-redis-drill test-redis-upsets PROPERTIES
         ENVIRONMENT "REDIS_SERVER=${ONEFLIGHT_REDIS_SERVER}" LABELS once TIMEOUT 120)
 endif()

@@ -6,7 +6,7 @@
  *   invalidate  that key, or with "invalidate TAG" a tag, or with "clear" all; prints "done"
  *   fork        the child takes over, until "exit"
  *
- * It is built with the first release too, and so uses nothing newer.
+ * It is built with the last release too, and so uses nothing newer.
  * The test is its database: the loader prints "query" and reads the value as the next line.
  */
 #include <oneflight/redis.h>
@@ -125,6 +125,8 @@ int main(int argc, char **argv)
     shared.prefix = "t";
     shared.timeout = 20 * ONEFLIGHT_SECOND;
     shared.lease = strtol(argv[3], NULL, 10) * ONEFLIGHT_MILLISECOND;
+    const char *partitions = getenv("PARTITIONS");
+    shared.partitions = partitions ? strtoul(partitions, NULL, 10) : 1;
     oneflight_redis *tier;
     if (oneflight_redis_new(&shared, &options, &tier) != ONEFLIGHT_OK) {
         puts(oneflight_redis_error());

@@ -1,7 +1,5 @@
 #include "fleet.h"
 
-#include <pthread.h>
-
 FLEET_SUITE(cluster);
 
 #define first spares[0]
@@ -82,7 +80,7 @@ Test(cluster, the_fleet_recovers_through_a_learnt_node_when_the_urls_dies)
 
     server_kill(&first);
     put("key", "v2");
-    EVENTUALLY(!stats_of(a).connected);
+    EVENTUALLY(!holds(a, "key"));
     server_run(&second, "CLUSTER FAILOVER TAKEOVER");
     await_return(a, 1);
     await_return(b, 1);
@@ -108,68 +106,59 @@ static void migrate_keys(int most)
     freeReplyObject(keys);
 }
 
-static void *invalidate_key(void *tier)
+static void await_all(oneflight_redis *const *tiers, uint64_t disconnects)
 {
-    return oneflight_redis_invalidate(tier, "key", 3) == ONEFLIGHT_OK ? tier : NULL;
+    for (int i = 0; i < 2; i++)
+        await_return(tiers[i], disconnects);
 }
 
-Test(cluster, a_migration_is_waited_out_and_costs_each_key_one_query)
+/* The fleet goes on sharing and invalidating, with a process that joins meanwhile. */
+static void work_through_a_migration(oneflight_redis **tiers, int migrated)
 {
     form_cluster(16384);
-    options.nonblocking_loader = true;
-    oneflight_redis *a = join(), *b = join();
     put_rows(ROWS, "v1");
-    expect_rows(a, ROWS, "v1");
+    for (int i = 0; i < 2; i++)
+        expect_rows(tiers[i] = join(), ROWS, "v1");
     begin_migration();
-    migrate_keys(ROWS / 2);
-    struct get *split = begin(b, "0");
-    EVENTUALLY(complains_of(b, "TRYAGAIN") || complains_of(b, "ASK"));
-    migrate_keys(ROWS);
-    pthread_t writer;
-    cr_assert_eq(pthread_create(&writer, NULL, invalidate_key, a), 0);
-    EVENTUALLY(complains_of(a, "ASK"));
-    oneflight_redis *c = join();
-    cr_assert(stats_of(a).connected && stats_of(c).connected && rows_held(a, ROWS) == ROWS);
-    cr_assert(!split->done && queries() == ROWS);
+    migrate_keys(migrated);
+    await_all(tiers, 1);
+    put("0", "v2");
+    cr_assert_eq(oneflight_redis_invalidate(tiers[0], "0", 1), ONEFLIGHT_OK);
+    EVENTUALLY(!holds(tiers[1], "0"));
+    expect_get(tiers[0], "0", NULL, "v2");
+    oneflight_redis *newcomer = join();
+    expect_get(newcomer, "0", NULL, "v2");
+    leave(newcomer);
+    cr_assert_eq(queries(), ROWS + 1);
+}
 
-    /* Why ASK is not followed: the new node would not run the script either. */
-    server_run(&second, "ASKING");
-    redisReply *reply = redisCommand(second.admin, "EVAL return 2 {t}:state {t}:o:");
-    cr_assert_eq(strncmp(reply->str, "TRYAGAIN", 8), 0, "%s", reply->str);
-    freeReplyObject(reply);
+static void expect_nothing_lost(oneflight_redis *const *tiers)
+{
+    await_all(tiers, 2);
+    expect_get(join(), "0", NULL, "v2");
+    for (int i = 0; i < 2; i++)
+        cr_assert(holds(tiers[i], "1") && stats_of(tiers[i]).fallbacks == 0);
+}
 
+Test(cluster, a_migration_stops_nothing_and_costs_no_copy)
+{
+    oneflight_redis *tiers[2];
+    work_through_a_migration(tiers, ROWS / 2);
+    migrate_keys(2 * ROWS);
     server_run(&second, "CLUSTER SETSLOT %d NODE %s", slot, ids[1]);
     server_run(&first, "CLUSTER SETSLOT %d NODE %s", slot, ids[1]);
-    void *confirmed;
-    pthread_join(writer, &confirmed);
-    cr_assert_not_null(confirmed);
-    EXPECT_ANSWER(split, "v1");
-    oneflight_redis *tiers[] = {a, b, c};
-    for (int i = 0; i < 3; i++) {
-        await_return(tiers[i], 1);
-        expect_rows(tiers[i], ROWS, "v1");
-        cr_assert_eq(stats_of(tiers[i]).fallbacks, 0);
-    }
-    /* The load that waited may be beaten by its process's clear, and run once more. */
-    cr_assert_leq(queries(), 2 * ROWS + 1);
+    expect_nothing_lost(tiers);
+    expect_get(join(), "1", NULL, "v1");
+    cr_assert_leq(queries(), ROWS + 2, "the records have moved too");
 }
 
-Test(cluster, a_migration_that_drags_on_costs_no_copy_and_loses_no_invalidation)
+Test(cluster, nor_does_one_that_is_called_off)
 {
-    form_cluster(16384);
-    oneflight_redis *b = join();
-    shared.timeout = ONEFLIGHT_SECOND;
-    oneflight_redis *a = join();
-    await_return(a, 0);
-    put_rows(ROWS, "v1");
-    expect_rows(b, ROWS, "v1");
-    begin_migration();
-    cr_assert_eq(oneflight_redis_invalidate(a, "0", 1), ONEFLIGHT_EUNAVAILABLE);
-    cr_assert_gt(outcome(begin(a, "key"))->expires_at, real_now() + ONEFLIGHT_MINUTE);
-
+    oneflight_redis *tiers[2];
+    work_through_a_migration(tiers, 0);
     server_run(&first, "CLUSTER SETSLOT %d STABLE", slot);
-    EVENTUALLY(rows_held(b, ROWS) == ROWS - 1);
-    cr_assert_eq(stats_of(b).disconnects, 0);
+    server_run(&second, "CLUSTER SETSLOT %d STABLE", slot);
+    expect_nothing_lost(tiers);
 }
 
 Test(cluster, partitions_share_the_shards_and_fail_apart)
@@ -193,7 +182,7 @@ Test(cluster, partitions_share_the_shards_and_fail_apart)
     expect_rows(b, ROWS, "v1");
 
     cr_assert_geq(server_run(&first, "CLUSTER KEYSLOT t"), 8192, "partition 0 is on the second");
-    int lost = (int)server_run(&first, "DBSIZE") - 2;
+    int lost = (int)server_run(&first, "DBSIZE") - 2 * FIXED_KEYS;
     cr_assert(lost > 0 && lost < ROWS);
     server_kill(&first);
     EVENTUALLY(stats_of(b).disconnects == 2 && rows_held(b, ROWS) == ROWS - lost);

@@ -1,6 +1,7 @@
 #include "fleet.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MAX_TIERS = 128, MAX_GETS = 256 };
 
@@ -172,6 +173,25 @@ const char *answer(struct get *get)
 {
     const oneflight_result *result = outcome(get);
     return result->status == ONEFLIGHT_OK ? result->data : oneflight_strerror(result->status);
+}
+
+long long calls_but_probes(const char *command)
+{
+    char name[48];
+    snprintf(name, sizeof name, "cmdstat_%s:calls=", command);
+    redisReply *reply = server_reply(&redis, "INFO commandstats");
+    long long calls = figure_in(reply->str, name) - figure_in(reply->str, "cmdstat_set:calls=");
+    freeReplyObject(reply);
+    return calls;
+}
+
+void point_at(const struct server *server)
+{
+    char name[96], next[96];
+    snprintf(name, sizeof name, "%s/primary", redis.folder);
+    snprintf(next, sizeof next, "%s/next", redis.folder);
+    cr_assert(symlink(server->socket, next) == 0 && rename(next, name) == 0);
+    USE_URL("unix://%s", name);
 }
 
 bool holds(oneflight_redis *tier, const char *key)

@@ -74,6 +74,16 @@ const char *answer(struct get *get);
         cr_assert_str_eq(actual, text, "got %s", actual);                                          \
     } while (0)
 
+/* What a partition keeps in Redis when it has no values: the state, the log and the key "o:". */
+enum { FIXED_KEYS = 3 };
+
+/* How often Redis has run the command since CONFIG RESETSTAT, less the number of SETs. A probe has
+ * one SET, so where no value is stored this leaves the probes out. */
+long long calls_but_probes(const char *command);
+
+/* Makes the url a symbolic link to this server's socket, which stands for a name in the DNS. */
+void point_at(const struct server *server);
+
 bool holds(oneflight_redis *tier, const char *key);
 
 /* A blocking get, whose value or status has to be `text`. `tag` may be NULL. */

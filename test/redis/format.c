@@ -1,5 +1,5 @@
 /* The record and the names of docs/redis-format.md. These tests need no server. */
-#include "redis/protocol/names.h"
+#include "redis/protocol/notice.h"
 #include "samples.h"
 
 #include <criterion/criterion.h>
@@ -14,7 +14,9 @@ TestSuite(format, .timeout = 60);
 
 static const struct ofr_bytes key = {"key", 3};
 
-/* It is also written again, byte for byte. */
+enum { VERSION_OFFSET = 4 };
+
+/* It is also written again, with the same bytes but for its version. */
 static struct ofr_record open_sample(struct ofr_bytes sample)
 {
     struct ofr_record record;
@@ -29,13 +31,15 @@ static struct ofr_record open_sample(struct ofr_bytes sample)
 
     size_t size;
     char *again = ofr_record_encode(&record, key, &size);
-    cr_assert_eq(size, sample.size);
-    cr_assert_arr_eq(again, sample.data, size);
+    cr_assert(size == sample.size && again[VERSION_OFFSET] == 2);
+    again[VERSION_OFFSET] = sample.data[VERSION_OFFSET];
+    cr_assert_arr_eq(again, sample.data,
+                     sample.data == version_2 ? size : size - OFR_CHECKSUM_SIZE);
     free(again);
     return record;
 }
 
-Test(format, version_1_opens_and_is_what_is_written)
+Test(format, version_1_opens)
 {
     struct ofr_record record = open_sample(SAMPLE(version_1));
     cr_assert(record.tags.size == OFR_DIGEST_SIZE && record.name_count == 0);
@@ -123,13 +127,19 @@ Test(format, partitions_have_these_names_and_keys)
     cr_assert(ofr_partition_of(key, 4) == 3 && ofr_partition_of(key, 7) == 5);
 }
 
-Test(format, an_id_tells_its_partitions_and_an_alias_its_digest)
+Test(format, a_notice_has_these_bytes)
 {
-    for (size_t count = 1; count <= OFR_MAX_PARTITIONS; count++) {
-        struct ofr_token id = ofr_id_new(count);
-        cr_assert_eq(strspn(id.text, "0123456789abcdef"), OFR_TOKEN_SIZE);
-        cr_assert_eq(ofr_partitions_in_id(id.text), count);
-    }
+    char bytes[OFR_NOTICE_HEADER + 4];
+    struct ofr_notice sent = {OFR_KEY, key, .soft = true, .id = 0x3132333435363738};
+    struct ofr_bytes message = ofr_write_notice(bytes, &sent, 4);
+    cr_assert_arr_eq(message.data, "k0f1197a2717104~12345678\0\0\0\0\0\0\0\0\0key", sizeof bytes);
+    bytes[28] = 7;
+    struct ofr_notice read = ofr_read_notice(message);
+    cr_assert(read.scope == OFR_KEY && read.soft && read.id == sent.id && read.number == 7);
+}
+
+Test(format, an_alias_tells_its_digest)
+{
     char digest[OFR_DIGEST_SIZE], again[OFR_DIGEST_SIZE];
     ofr_tag_digest(digest, "tag");
     struct ofr_alias alias = ofr_alias_of(digest);

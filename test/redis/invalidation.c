@@ -59,25 +59,49 @@ Test(invalidation, revokes_a_lease_in_flight)
     }
 }
 
-/* A tier in another database shares no channel with this one, so moving the state over there and
- * back makes an invalidation whose message never arrives. */
-Test(invalidation, redis_refuses_a_revoked_holder_that_has_not_heard)
+/* These are the traces that the three kinds of invalidation leave, without their messages. */
+Test(invalidation, redis_refuses_an_overtaken_holder_that_has_not_heard)
 {
+    const char *traces[] = {"HDEL {t}:l:key epoch", "HSET {t}:state clock 9 floor 9",
+                            "DEL {t}:state"};
     oneflight_redis *a = join();
-    USE_URL("%s?db=1", redis.url);
-    oneflight_redis *elsewhere = join();
     for (enum kind kind = 0; kind < KINDS; kind++) {
         oneflight_latch *latch = hold();
         struct get *holder = begin_holding(a, "tag", latch);
-        server_run(&redis, "SWAPDB 0 1");
-        cr_assert_eq(invalidate(elsewhere, kind), ONEFLIGHT_OK);
-        server_run(&redis, "SWAPDB 0 1");
+        server_run(&redis, traces[kind]);
         oneflight_latch_open(latch);
         EXPECT_ANSWER(holder, "v1");
         cr_assert_not(holds(a, "key"));
         cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key {t}:l:key"), 0);
     }
-    cr_assert_eq(stats_of(a).invalidations_received, 0);
+}
+
+/* Two loads are overtaken and still running. The gets that come then are answered by the third. */
+Test(invalidation, a_key_that_is_written_often_has_two_queries_at_most_and_starves_nobody)
+{
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        oneflight_redis *writer = join();
+        oneflight_latch *latches[] = {hold(), hold(), hold()};
+        put("key", "v1");
+        for (int i = 0; i < 2; i++) {
+            begin_holding(join(), "tag", latches[i]);
+            cr_assert_eq(invalidate(writer, kind), ONEFLIGHT_OK);
+        }
+        put("key", "v2");
+        struct get *gets[] = {begin_waiting(join(), "tag"), begin_waiting(join(), "tag")};
+        cr_assert_eq(queries(), 3 * kind + 2);
+        oneflight_latch_open(latches[0]);
+        cr_assert(oneflight_latch_wait(latches[2], 1, PATIENCE));
+        EVENTUALLY(server_run(&redis, "HLEN {t}:l:key") == 8); /* two leases and one waiter */
+        put("key", "v3");
+        cr_assert_eq(invalidate(writer, kind), ONEFLIGHT_OK);
+        oneflight_latch_open(latches[2]);
+        for (int i = 0; i < 2; i++)
+            EXPECT_ANSWER(gets[i], "v2");
+        oneflight_latch_open(latches[1]);
+        EVENTUALLY(server_run(&redis, "EXISTS {t}:l:key {t}:v:key") == 0);
+        cr_assert_eq(queries(), 3 * kind + 3);
+    }
 }
 
 Test(invalidation, does_not_make_the_waiters_load_in_turn)
@@ -88,7 +112,7 @@ Test(invalidation, does_not_make_the_waiters_load_in_turn)
     for (int i = 0; i < 6; i++)
         waiters[i] = begin_waiting(others[i] = join(), NULL);
     for (int i = 0; i < 6; i++)
-        oneflight_invalidate(oneflight_redis_cache(others[i]), "key", 3);
+        oneflight_redis_forget_copies(others[i]);
     put("key", "v2");
     cr_assert_eq(invalidate(a, BY_KEY), ONEFLIGHT_OK);
     for (int i = 0; i < 6; i++)
@@ -96,7 +120,7 @@ Test(invalidation, does_not_make_the_waiters_load_in_turn)
     cr_assert_eq(queries(), 2);
 }
 
-/* The key is written faster than it can be read, and the waiter loses each race for the lease. */
+/* Holders of release 0.2 lose their leases without an outcome. */
 Test(invalidation, a_waiter_does_not_starve_while_lease_after_lease_is_revoked)
 {
     oneflight_redis *a = join(), *b = join();

@@ -26,6 +26,11 @@ static void await_loads(oneflight_redis *tier)
     EVENTUALLY((oneflight_get_stats(oneflight_redis_cache(tier), &stats), stats.unfinished == 0));
 }
 
+static void invalidate_copies(oneflight_redis *tier, const char *tag)
+{
+    oneflight_apply_write(oneflight_redis_cache(tier), &(oneflight_write){.tag = tag});
+}
+
 static void expect_failure_to_give(oneflight_redis *tier, const char *text)
 {
     server_run(&redis, "DEL {t}:v:key");
@@ -94,19 +99,65 @@ Test(lifetimes, a_refresh_by_hand_takes_the_shared_value_or_loads_for_all)
     cr_assert_eq(queries(), 1);
 }
 
-Test(lifetimes, the_other_writes_of_the_cache_stay_local)
+Test(lifetimes, a_missing_row_is_shared_for_not_found_ttl)
 {
+    options.not_found_ttl = ONEFLIGHT_MINUTE;
     oneflight_redis *a = join(), *b = join();
-    oneflight_cache *cache = oneflight_redis_cache(a);
-    expect_get(a, "key", "tag", "v1");
-    expect_get(b, "key", "tag", "v1");
+    cr_assert_eq(outcome(begin_tagged(a, "new", "tag"))->status, ONEFLIGHT_NOT_FOUND);
+    cr_assert_eq(outcome(begin(b, "new"))->status, ONEFLIGHT_NOT_FOUND);
+    cr_assert_eq(outcome(begin(b, "new"))->source, ONEFLIGHT_SOURCE_HIT);
+    cr_assert(queries() == 1 && server_run(&redis, "PTTL {t}:v:new") <= 60000);
+    put("new", "v1");
+    cr_assert_eq(oneflight_redis_invalidate_tag(a, "tag"), ONEFLIGHT_OK);
+    EVENTUALLY(stats_of(b).invalidations_received == 1);
+    expect_get(b, "new", NULL, "v1");
+}
+
+/* The shared value has just expired, and has most of its hour of staleness left. */
+static void share_an_expired_value(void)
+{
+    expect_get(join(), "key", "tag", "v1");
+    cr_assert_gt(server_run(&redis, "PTTL {t}:v:key"), 3600000);
+    server_run(&redis, "PEXPIRE {t}:v:key 3590000");
     put("key", "v2");
-    cr_assert_eq(oneflight_touch(cache, "key", 3, ONEFLIGHT_HOUR), ONEFLIGHT_OK);
-    cr_assert_leq(outcome(begin(a, "key"))->expires_at, real_now() + 300 * SECOND);
-    cr_assert_eq(oneflight_expire_tag(cache, "tag"), ONEFLIGHT_OK);
-    cr_assert(!holds(a, "key") && holds(b, "key"));
-    expect_get(a, "key", "tag", "v1");
-    cr_assert_eq(oneflight_restore(cache, redis.socket, SECOND, NULL), ONEFLIGHT_EINVAL);
+}
+
+Test(lifetimes, a_new_process_has_the_fleets_stale_value_when_the_database_fails)
+{
+    options.stale_if_error = ONEFLIGHT_HOUR;
+    share_an_expired_value();
+    oneflight_redis *a = join(), *b = join();
+    oneflight_fake_db_fail_next(db, 1, "down");
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch), *waiter = begin_waiting(b, NULL);
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(holder, "v1");
+    EXPECT_ANSWER(waiter, "v1");
+    cr_assert(!holds(a, "key") && !holds(b, "key"));
+    expect_get(b, "key", NULL, "v2");
+}
+
+Test(lifetimes, but_not_one_that_was_invalidated_during_the_load)
+{
+    options.stale_if_error = ONEFLIGHT_HOUR;
+    share_an_expired_value();
+    oneflight_redis *a = join();
+    oneflight_fake_db_fail_next(db, 1, "down");
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch);
+    cr_assert_eq(oneflight_redis_invalidate_tag(a, "tag"), ONEFLIGHT_OK);
+    oneflight_latch_open(latch);
+    cr_assert_eq(outcome(holder)->status, ONEFLIGHT_ELOAD);
+}
+
+Test(lifetimes, a_new_process_takes_a_stale_value_that_another_is_revalidating)
+{
+    options.stale_while_revalidate = ONEFLIGHT_HOUR;
+    share_an_expired_value();
+    begin_holding(join(), NULL, hold());
+    oneflight_redis *b = join();
+    expect_get(b, "key", NULL, "v1");
+    cr_assert(!holds(b, "key") && queries() == 2);
 }
 
 Test(lifetimes, a_waiter_caches_a_value_that_lives_only_briefly)
@@ -171,7 +222,7 @@ Test(lifetimes, an_added_tag_binds_every_process)
     oneflight_redis *a = join(), *b = join();
     expect_get(a, "key", "asked", "v1");
     expect_get(b, "key", NULL, "v1");
-    oneflight_invalidate_tag(oneflight_redis_cache(b), "added");
+    invalidate_copies(b, "added");
     cr_assert_not(holds(b, "key"), "the copy has the tag by its name");
     expect_get(b, "key", NULL, "v1");
     cr_assert_eq(queries(), 1);
@@ -188,19 +239,15 @@ Test(lifetimes, an_added_tag_binds_every_process)
     }
 }
 
-/* Not even the holder hears of it, since the state is changed in another database. */
+/* Not even the holder hears of it, since the state is changed behind its back. */
 Test(lifetimes, a_tag_that_was_invalidated_before_it_was_added_voids_the_lease)
 {
     options.loader = load_and_tell;
     added_tag = "added";
     oneflight_redis *a = join();
-    USE_URL("%s?db=1", redis.url);
-    oneflight_redis *elsewhere = join();
     oneflight_latch *latch = hold();
     struct get *holder = begin_holding(a, NULL, latch);
-    server_run(&redis, "SWAPDB 0 1");
-    cr_assert_eq(oneflight_redis_invalidate_tag(elsewhere, "added"), ONEFLIGHT_OK);
-    server_run(&redis, "SWAPDB 0 1");
+    server_run(&redis, "HSET {t}:state clock 9 floor 9");
     oneflight_latch_open(latch);
     EXPECT_ANSWER(holder, "v1");
     cr_assert(!holds(a, "key") && server_run(&redis, "EXISTS {t}:v:key") == 0);
@@ -240,7 +287,7 @@ Test(lifetimes, a_value_that_is_kept_is_shared_anew_with_all_its_tags)
 
     oneflight_redis *c = join();
     expect_get(c, "key", NULL, "v1");
-    oneflight_invalidate_tag(oneflight_redis_cache(c), "added");
+    invalidate_copies(c, "added");
     cr_assert_not(holds(c, "key"));
     expect_get(c, "key", NULL, "v1");
     cr_assert_eq(oneflight_redis_invalidate_tag(c, "asked"), ONEFLIGHT_OK);

@@ -23,7 +23,7 @@ Test(loading, a_hit_needs_no_redis_and_a_shared_value_one_call)
     server_run(&redis, "CONFIG RESETSTAT");
     EXPECT_ANSWER(begin(b, "key"), "v1");
     cr_assert_eq(outcome(begin(b, "key"))->source, ONEFLIGHT_SOURCE_HIT);
-    cr_assert(server_says(&redis, "INFO commandstats", "cmdstat_evalsha:calls=1,"));
+    cr_assert_eq(calls_but_probes("evalsha"), 1);
 }
 
 /* On the poll alone, this many rounds would outlast the suite's timeout. */
@@ -38,11 +38,11 @@ Test(loading, a_waiter_is_woken_by_a_message_to_it_alone)
         EXPECT_ANSWER(holder, "v1");
         EXPECT_ANSWER(waiter, "v1");
         server_run(&redis, "DEL {t}:v:key");
-        oneflight_clear(oneflight_redis_cache(a));
-        oneflight_clear(oneflight_redis_cache(b));
+        oneflight_redis_forget_copies(a);
+        oneflight_redis_forget_copies(b);
     }
     cr_assert_eq(queries(), 100);
-    cr_assert(server_says(&redis, "INFO commandstats", "cmdstat_publish:calls=100,"));
+    cr_assert_eq(calls_but_probes("publish"), 0, "a load has one message, as it has one SET");
     cr_assert_eq(stats_of(b).invalidations_received, 0);
 }
 
@@ -75,7 +75,7 @@ static const oneflight_result *load_with_waiters(void)
 static void expect_one_query_and_nothing_kept(void)
 {
     cr_assert_eq(queries(), 1);
-    cr_assert_eq(server_run(&redis, "DBSIZE"), 1, "only the state may be left");
+    cr_assert_eq(server_run(&redis, "DBSIZE"), FIXED_KEYS);
     outcome(begin(join(), "key"));
     cr_assert_eq(queries(), 2);
 }
@@ -207,6 +207,17 @@ Test(loading, a_holder_whose_lease_expired_leaves_the_next_lease_alone)
     cr_assert_eq(queries(), 2);
 }
 
+Test(loading, a_lease_that_redis_has_evicted_is_no_invalidation)
+{
+    oneflight_redis *a = join();
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch);
+    server_run(&redis, "DEL {t}:l:key");
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(holder, "v1");
+    cr_assert(holds(a, "key") && server_run(&redis, "EXISTS {t}:v:key") == 0);
+}
+
 Test(loading, a_loader_that_hangs_loses_the_lease_at_its_load_timeout)
 {
     oneflight_redis *b = join();
@@ -224,7 +235,7 @@ Test(loading, a_loader_that_hangs_loses_the_lease_at_its_load_timeout)
     oneflight_latch_open(latch);
     leave(a);
     oneflight_fake_clock_free(clock);
-    oneflight_clear(oneflight_redis_cache(b));
+    oneflight_redis_forget_copies(b);
     EXPECT_ANSWER(begin(b, "key"), "v2");
     cr_assert_eq(queries(), 2);
 }
@@ -360,7 +371,7 @@ Test(loading, a_batch_larger_than_a_sockets_buffer_stays_whole)
         oneflight_release(&results[i]);
     }
     cr_assert_eq(oneflight_fake_db_batches(db), 1);
-    cr_assert_eq(server_run(&redis, "DBSIZE"), 1);
+    cr_assert_eq(server_run(&redis, "DBSIZE"), FIXED_KEYS);
 }
 
 /* Gets the key without its first byte. "" gets itself. */

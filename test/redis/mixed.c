@@ -1,16 +1,21 @@
-/* A fleet in mid-upgrade: the test's own tiers, and processes of the first release. */
+/* A fleet in mid-upgrade: the test's own tiers, and processes of the last release. */
 #include "clients.h"
 
 #include <stdlib.h>
 
 static struct client old;
 
-static void set_up(void)
+static void start_old(void)
 {
-    fleet_set_up();
     const char *program = getenv("RELEASED_CLIENT");
     cr_assert_not_null(program, "run this through test/redis/with-release");
     old = start(program, "1", "60000");
+}
+
+static void set_up(void)
+{
+    fleet_set_up();
+    start_old();
 }
 
 static void tear_down(void)
@@ -69,9 +74,8 @@ Test(mixed, each_half_waits_for_the_others_lease)
     cr_assert_eq(queries(), 1);
 }
 
-static void expect_every_invalidation_to_reach_both(size_t partitions)
+static void expect_every_invalidation_to_reach_both(void)
 {
-    shared.partitions = partitions;
     oneflight_redis *a = join();
     oneflight_request request = ONEFLIGHT_REQUEST_INIT;
     request.key = "key";
@@ -86,8 +90,7 @@ static void expect_every_invalidation_to_reach_both(size_t partitions)
         cr_assert_eq(status, ONEFLIGHT_OK);
         await_absent(&old);
     }
-    if (partitions == 1)
-        old_takes("got v1");
+    old_takes("got v1");
 
     const char *commands[] = {"invalidate", "invalidate tag", "clear"};
     const char *values[] = {"v1", "v2", "v3", "v4"};
@@ -96,21 +99,54 @@ static void expect_every_invalidation_to_reach_both(size_t partitions)
         put("key", values[i + 1]);
         tell(&old, commands[i]);
         expect(&old, "done");
-        EVENTUALLY(stats_of(a).invalidations_received == i + 1U);
+        EVENTUALLY(!holds(a, "key"));
         expect_get(a, "key", "tag", values[i + 1]);
     }
-    cr_assert_eq(stats_of(a).partition_conflicts > 0, partitions > 1);
 }
 
 Test(mixed, every_invalidation_reaches_both_halves)
 {
-    expect_every_invalidation_to_reach_both(1);
+    expect_every_invalidation_to_reach_both();
 }
 
-Test(mixed, even_if_the_new_half_has_partitions)
+Test(mixed, partitions_have_to_agree)
 {
-    expect_every_invalidation_to_reach_both(7);
-    cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 0, "the key is in another partition");
+    shared.partitions = 7;
+    expect_refusal("partitions = 7");
+    stop(&old, 0);
+    setenv("PARTITIONS", "7", 1);
+    start_old();
+    shared.partitions = 1;
+    expect_refusal("partitions = 1");
+    shared.partitions = 7;
+    expect_every_invalidation_to_reach_both();
+}
+
+/* The old process numbers nothing, so the log cannot tell what was missed. */
+Test(mixed, a_new_process_that_was_away_misses_no_old_invalidation)
+{
+    server_run(&redis, "ACL SETUSER new on nopass ~* &* +@all");
+    USE_URL("unix://new:any@%s", redis.socket);
+    shared.grace_period = 2 * ONEFLIGHT_SECOND;
+    oneflight_redis *a = join();
+    expect_get(a, "key", "tag", "v1");
+    server_run(&redis, "ACL SETUSER new -subscribe");
+    server_run(&redis, "CLIENT KILL USER new");
+    tell(&old, "invalidate");
+    expect(&old, "done");
+    server_run(&redis, "ACL SETUSER new +subscribe");
+    await_return(a, 1);
+    EVENTUALLY(!holds(a, "key"));
+}
+
+Test(mixed, an_old_process_takes_a_value_with_stale_windows_and_hears_of_its_expiry)
+{
+    options.stale_if_error = ONEFLIGHT_HOUR;
+    oneflight_redis *a = join();
+    expect_get(a, "key", "tag", "v1");
+    old_takes("got v1");
+    cr_assert_eq(oneflight_expire(oneflight_redis_cache(a), "key", 3), ONEFLIGHT_OK);
+    await_absent(&old);
 }
 
 static oneflight_status load_with_tag(oneflight_load *load, void *context)
@@ -134,20 +170,5 @@ Test(mixed, an_old_process_shares_a_value_with_an_added_tag_and_drops_it_by_that
     tell(&old, "invalidate added");
     expect(&old, "done");
     EVENTUALLY(!holds(a, "key"));
-    old_loads("theirs");
-}
-
-static oneflight_status load_with_limit(oneflight_load *load, void *context)
-{
-    oneflight_load_limit_stale(load, 0);
-    return oneflight_fake_db_loader(load, context);
-}
-
-Test(mixed, an_old_process_never_takes_a_value_with_a_stale_limit)
-{
-    options.loader = load_with_limit;
-    expect_get(join(), "key", "tag", "v1");
-    expect_get(join(), "key", "tag", "v1");
-    cr_assert_eq(queries(), 1);
     old_loads("theirs");
 }

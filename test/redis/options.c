@@ -1,6 +1,10 @@
 #include "fleet.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 FLEET_SUITE(options);
 
@@ -48,7 +52,7 @@ Test(options, a_bad_url_is_refused_with_its_cause)
 Test(options, a_bad_option_is_refused_by_name)
 {
     EXPECT_REFUSED(shared, prefix, "");
-    EXPECT_REFUSED(shared, prefix, NULL);
+    EXPECT_REFUSED(shared, prefix, ((oneflight_redis_options)ONEFLIGHT_REDIS_OPTIONS_INIT).prefix);
     EXPECT_REFUSED(shared, prefix, "a}b");
     EXPECT_REFUSED(shared, timeout, 1000);
     EXPECT_REFUSED(shared, timeout, ONEFLIGHT_FOREVER);
@@ -142,6 +146,8 @@ Test(options, bad_arguments_give_einval)
     cr_assert_eq(oneflight_redis_invalidate_many(a, NULL, 0), ONEFLIGHT_OK);
     cr_assert_eq(oneflight_redis_set(a, NULL, "v", 1), ONEFLIGHT_EINVAL);
     cr_assert_eq(oneflight_redis_login_set(NULL, "u", "p", 1), ONEFLIGHT_EINVAL);
+    cr_assert_eq(oneflight_redis_flush(NULL, 0), ONEFLIGHT_EINVAL);
+    cr_assert_eq(oneflight_redis_forget_copies(NULL), ONEFLIGHT_EINVAL);
     cr_assert_eq(oneflight_redis_clear(NULL), ONEFLIGHT_EINVAL);
     cr_assert_eq(oneflight_redis_get_stats(a, NULL), ONEFLIGHT_EINVAL);
     cr_assert_null(oneflight_redis_cache(NULL));
@@ -190,6 +196,48 @@ Test(options, a_server_that_rejects_the_url_fails_the_start)
     cr_assert(stats_of(join()).connected);
     USE_URL("unix://right@%s", redis.socket);
     cr_assert(stats_of(join()).connected);
+}
+
+/* ---- Servers that are not Redis ---- */
+
+static int listener;
+
+/* Gives each connection's first commands this answer, and hangs up at the next. */
+static void *answer_once(void *text)
+{
+    char bytes[512];
+    for (int fd; (fd = accept(listener, NULL, NULL)) >= 0; close(fd))
+        if (read(fd, bytes, sizeof bytes) > 0 && send(fd, text, strlen(text), MSG_NOSIGNAL) > 0)
+            recv(fd, bytes, sizeof bytes, 0);
+    return NULL;
+}
+
+static pthread_t start_impostor(const char *login, const char *text)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/impostor", redis.folder);
+    listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    cr_assert(!bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, 2));
+    USE_URL("unix://%s%s", login, address.sun_path);
+    pthread_t thread;
+    cr_assert_eq(pthread_create(&thread, NULL, answer_once, (void *)text), 0);
+    return thread;
+}
+
+Test(options, an_unknown_error_at_the_login_is_waited_out)
+{
+    pthread_t thread = start_impostor(":s3cret@", "-ERR too busy for 's3cret'\r\n");
+    cr_assert(complains_of(join(), "too busy"));
+    shutdown(listener, SHUT_RDWR);
+    pthread_join(thread, NULL);
+}
+
+Test(options, a_proxy_that_hangs_up_is_refused_with_the_command_that_it_lacks)
+{
+    pthread_t thread = start_impostor("", ":0\r\n");
+    expect_refusal("SCRIPT");
+    shutdown(listener, SHUT_RDWR);
+    pthread_join(thread, NULL);
 }
 
 Test(options, a_host_name_is_looked_up_and_further_addresses_are_tried)

@@ -60,17 +60,6 @@ Test(outage, redis_killed_in_mid_load_answers_everyone_and_keeps_no_old_value)
     cr_assert_eq(queries(), 3);
 }
 
-Test(outage, losing_only_the_subscription_empties_the_cache)
-{
-    oneflight_redis *a = join();
-    EXPECT_ANSWER(begin(a, "key"), "v1");
-    cr_assert_eq(server_run(&redis, "CLIENT KILL TYPE pubsub"), 1);
-    EVENTUALLY(stats_of(a).disconnects == 1 && stats_of(a).connected);
-    cr_assert_not(holds(a, "key"));
-    EXPECT_ANSWER(begin(a, "key"), "v1");
-    cr_assert_eq(queries(), 1, "the shared value is still good");
-}
-
 Test(outage, a_lease_does_not_outlive_its_connection)
 {
     oneflight_redis *a = join();
@@ -78,8 +67,8 @@ Test(outage, a_lease_does_not_outlive_its_connection)
     server_run(&redis, "CLIENT KILL TYPE pubsub");
     EVENTUALLY(stats_of(a).disconnects == 1 && stats_of(a).connected);
     put("key", "v2");
-    EXPECT_ANSWER(begin(a, "key"), "v2");
-    cr_assert_eq(stats_of(a).leases, 2);
+    EXPECT_ANSWER(begin(join(), "key"), "v2");
+    cr_assert_eq(stats_of(a).lost_leases, 1);
 }
 
 Test(outage, a_lease_stands_where_subscribers_cannot_be_counted)
@@ -128,10 +117,10 @@ Test(outage, an_idle_tier_notices_a_silent_server)
     shared.timeout = 500 * MS;
     oneflight_redis *a = join();
     EVENTUALLY(stats_of(a).connected);
-    oneflight_set(oneflight_redis_cache(a), "key", 3, "v1", 2, ONEFLIGHT_FOREVER);
+    expect_get(a, "key", NULL, "v1");
     kill(redis.pid, SIGSTOP);
     EVENTUALLY(!holds(a, "key"));
-    cr_assert(complains_of(a, "timeout"));
+    EVENTUALLY(complains_of(a, "timeout"));
 }
 
 static _Thread_local bool on_test_thread;
@@ -185,6 +174,7 @@ Test(outage, a_snapshot_does_not_bring_back_an_invalidated_value)
     server_run(&redis, "SAVE");
     put("key", "v2");
     cr_assert_eq(oneflight_redis_invalidate(a, "key", 3), ONEFLIGHT_OK);
+    leave(a);
     server_kill(&redis);
     server_start(&redis);
     cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 1);
@@ -250,6 +240,8 @@ Test(outage, a_broken_pipe_raises_no_signal)
     server_kill(&redis);
     cr_assert_eq(outcome(holder)->size, sizeof value);
     cr_assert_eq(oneflight_redis_clear(a), ONEFLIGHT_EUNAVAILABLE);
+    server_start(&redis);
+    cr_assert_eq(oneflight_redis_flush(a, PATIENCE), ONEFLIGHT_OK);
 }
 
 enum { TIERS = 3, READERS = 6, KEYS = 4, UPSETS = 120 };
@@ -278,7 +270,7 @@ static long read_row(oneflight_redis *tier, char key)
 static void *keep_missing(void *tier)
 {
     for (char key = 0; upsetting; key = (char)((key + 1) % KEYS)) {
-        oneflight_invalidate(oneflight_redis_cache(tier), &key, 1);
+        oneflight_redis_forget_copies(tier);
         read_row(tier, key);
         nap();
     }

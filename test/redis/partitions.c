@@ -64,48 +64,29 @@ Test(partitions, each_has_keys_of_its_own)
                  4);
 }
 
-Test(partitions, a_key_has_one_message_while_all_agree)
+Test(partitions, a_key_has_one_message)
 {
     oneflight_redis *a = join_with(4);
-    join_with(4);
     server_run(&redis, "CONFIG RESETSTAT");
     invalidate_rows(a, 0);
-    cr_assert_eq(server_figure(&redis, "INFO commandstats", "cmdstat_publish:calls="), ROWS);
+    cr_assert_eq(calls_but_probes("publish"), ROWS);
 }
 
-Test(partitions, processes_that_disagree_find_out_and_miss_nothing)
+Test(partitions, a_process_with_another_number_is_refused)
 {
-    oneflight_redis *one = join_with(1), *three = join_with(3), *four = join_with(4);
-    cr_assert(stats_of(three).partition_conflicts && complains_of(three, "partitions = 3"));
-    cr_assert_gt(stats_of(join_with(0)).partition_conflicts, 0);
-    expect_to_be_reached(one, four);
-    expect_to_be_reached(four, one);
-    expect_to_be_reached(three, four);
-    cr_assert(stats_of(one).partition_conflicts && complains_of(one, "partitions = 1"));
+    leave(join_with(4));
+    for (shared.partitions = 0; shared.partitions < 4; shared.partitions++)
+        expect_refusal("does not have partitions = ");
 }
 
-Test(partitions, values_that_nobody_was_there_to_invalidate_are_void)
+Test(partitions, one_that_finds_out_later_uses_none_of_its_partitions)
 {
-    oneflight_redis *earlier = join_with(4);
+    join_with(1);
+    server_run(&redis, "CONFIG SET min-replicas-to-write 1");
+    oneflight_redis *late = join_with(4);
+    server_run(&redis, "CONFIG SET min-replicas-to-write 0");
+    EVENTUALLY(stats_of(late).partition_conflicts > 0);
     put_rows(ROWS, "v1");
-    expect_rows(earlier, ROWS, "v1");
-    leave(earlier);
-    EVENTUALLY(!server_says(&redis, "CLIENT LIST", "flags=P"));
-    put_rows(ROWS, "v2");
-    invalidate_rows(join_with(1), 0);
-    expect_rows(join_with(4), ROWS, "v2");
-}
-
-Test(partitions, a_dead_subscription_is_not_trusted_to_have_repeated_them)
-{
-    oneflight_redis *earlier = join_with(4);
-    put_rows(ROWS, "v1");
-    expect_rows(earlier, ROWS, "v1");
-    redisContext *dead = redisConnectUnix(redis.socket);
-    freeReplyObject(redisCommand(dead, "SUBSCRIBE {t}:0:all {t}:0:partitioned {t}:0:partitions=4"));
-    leave(earlier);
-    put_rows(ROWS, "v2");
-    invalidate_rows(join_with(1), 0);
-    expect_rows(join_with(4), ROWS, "v2");
-    redisFree(dead);
+    expect_rows(late, ROWS, "v1");
+    cr_assert(stats_of(late).fallbacks == ROWS && !stats_of(late).connected);
 }

@@ -27,15 +27,13 @@ Test(records, version_1_opens)
     EXPECT_ANSWER(begin(a, "key"), "v1");
 }
 
-Test(records, version_1_is_what_is_written)
+Test(records, version_2_opens)
 {
-    restore_version_1("", 0);
-    oneflight_fake_db_put(db, "key", 3, "frozen\0value", 12);
-    outcome(begin_tagged(join(), "key", "tag"));
-    redisReply *stored = server_reply(&redis, "GET {t}:v:key");
-    cr_assert_eq(stored->len, VERSION_1_SIZE);
-    cr_assert_arr_eq(stored->str, version_1, VERSION_1_SIZE);
-    freeReplyObject(stored);
+    restore_version_1(version_2, sizeof version_2 - 1);
+    oneflight_redis *a = join();
+    cr_assert_arr_eq(outcome(begin(a, "key"))->data, "frozen\0value", 12);
+    cr_assert_eq(oneflight_redis_invalidate_tag(a, "added"), ONEFLIGHT_OK);
+    EXPECT_ANSWER(begin(a, "key"), "v1");
 }
 
 static void expect_miss_and_repair(oneflight_redis *tier)
@@ -43,7 +41,7 @@ static void expect_miss_and_repair(oneflight_redis *tier)
     oneflight_redis_stats before = stats_of(tier);
     for (int i = 0; i < 2; i++) {
         oneflight_result result;
-        oneflight_clear(oneflight_redis_cache(tier));
+        oneflight_redis_forget_copies(tier);
         cr_assert_eq(oneflight_get(oneflight_redis_cache(tier), "key", 3, &result), ONEFLIGHT_OK);
         cr_assert_str_eq(result.data, "v1");
         oneflight_release(&result);
@@ -80,12 +78,12 @@ Test(records, a_record_under_another_key_is_a_miss)
 
 Test(records, foreign_data_under_any_of_the_names_is_a_miss)
 {
-    const char *names[] = {"{t}:v:key", "{t}:l:key", "{t}:state"};
+    const char *names[] = {"{t}:v:key", "{t}:l:key", "{t}:state", "{t}:log"};
     const char *commands[] = {"SET %s foreign", "LPUSH %s foreign", "HSET %s token foreign"};
     oneflight_redis *a = join();
-    for (int name = 0; name < 3; name++) {
+    for (int name = 0; name < 4; name++) {
         for (int command = 0; command < 3; command++) {
-            server_run(&redis, "FLUSHALL");
+            server_run(&redis, "DEL {t}:v:key %s", names[name]);
             server_run(&redis, commands[command], names[name]);
             expect_miss_and_repair(a);
         }
@@ -123,5 +121,5 @@ Test(records, keys_and_values_are_any_bytes)
             oneflight_peek(oneflight_redis_cache(tiers[1]), request.key, request.key_size, &result),
             ONEFLIGHT_NOT_FOUND);
     }
-    cr_assert_eq(server_run(&redis, "DBSIZE"), 1);
+    cr_assert_eq(server_run(&redis, "DBSIZE"), FIXED_KEYS);
 }

@@ -2,7 +2,6 @@
 #include "fleet.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 
 FLEET_SUITE(recovery);
 
@@ -32,7 +31,8 @@ Test(recovery, misses_wait_for_the_connection_that_replaces_a_cut_one)
     oneflight_redis *a, *b;
     warm_up(&a, &b);
     cut_and_hold(2);
-    EVENTUALLY(rows_held(a, ROWS) + rows_held(b, ROWS) == 0);
+    oneflight_redis_forget_copies(a);
+    oneflight_redis_forget_copies(b);
     struct get *gets[] = {begin(a, "0"), begin(a, "1"), begin(b, "0"), begin(a, "key"),
                           begin(b, "key")};
     server_run(&redis, "CLIENT UNPAUSE");
@@ -49,7 +49,7 @@ Test(recovery, a_pause_longer_than_the_timeout_costs_no_query)
     shared.timeout = 2 * ONEFLIGHT_SECOND;
     oneflight_redis *a, *b;
     warm_up(&a, &b);
-    oneflight_invalidate(oneflight_redis_cache(a), "0", 1);
+    oneflight_apply_write(oneflight_redis_cache(a), &(oneflight_write){.key = "0", .key_size = 1});
     kill(redis.pid, SIGSTOP);
     struct get *early = begin(a, "0");
     EVENTUALLY(rows_held(a, ROWS) == 0);
@@ -97,14 +97,44 @@ Test(recovery, within_the_grace_period_only_writes_cost_queries)
     }
     cr_assert_eq(queries(), ROWS + 1);
 
-    put_rows(ROWS, "v2");
     server_start(&redis);
     await_return(a, 1);
     await_return(b, 1);
-    EVENTUALLY(!stats_of(a).invalidations_pending);
-    expect_rows(a, ROWS, "v2");
-    expect_rows(b, ROWS, "v2");
-    cr_assert_leq(queries(), 2 * ROWS + 2, "each key once, and the invalidated one may be beaten");
+    cr_assert_eq(oneflight_redis_flush(a, PATIENCE), ONEFLIGHT_OK);
+    EVENTUALLY(!holds(b, "0"));
+    cr_assert_eq(rows_held(b, ROWS), ROWS - 1, "the rest have the rest of the hour");
+}
+
+/* An empty server cannot say what was invalidated just before the old one died. */
+Test(recovery, copies_that_nobody_vouches_for_are_gone_by_the_end_of_the_grace_period)
+{
+    shared.grace_period = 1500 * MS;
+    oneflight_redis *a, *b;
+    warm_up(&a, &b);
+    server_kill(&redis);
+    EVENTUALLY(complains_of(a, "cannot connect") && complains_of(b, "cannot connect"));
+    server_start(&redis);
+    await_return(a, 1);
+    EVENTUALLY(rows_held(a, ROWS) == 0);
+}
+
+Test(recovery, what_is_loaded_within_the_grace_period_expires_over_its_last_quarter)
+{
+    shared.grace_period = 400 * ONEFLIGHT_SECOND;
+    options.default_ttl = ONEFLIGHT_HOUR;
+    oneflight_redis *a = join();
+    int64_t before = real_now(), earliest = INT64_MAX, latest = 0;
+    server_kill(&redis);
+    EVENTUALLY(complains_of(a, "cannot connect"));
+    for (char key[] = "a"; key[0] <= 'z'; key[0]++) {
+        put(key, "v1");
+        int64_t expiry = outcome(begin(a, key))->expires_at;
+        earliest = expiry < earliest ? expiry : earliest;
+        latest = expiry > latest ? expiry : latest;
+    }
+    cr_assert(earliest > before + 300 * ONEFLIGHT_SECOND &&
+              latest <= real_now() + shared.grace_period);
+    cr_assert_gt(latest - earliest, 50 * ONEFLIGHT_SECOND);
 }
 
 Test(recovery, after_the_grace_period_values_remain_for_stale_if_error_alone)
@@ -142,15 +172,15 @@ Test(recovery, without_a_grace_period_nothing_remains)
 static void expect_work_without_a_subscription(oneflight_redis *deaf, const char *complaint)
 {
     EVENTUALLY(complains_of(deaf, "cannot subscribe") && complains_of(deaf, complaint));
+    oneflight_redis_forget_copies(deaf);
     cr_assert_not(stats_of(deaf).connected);
     const oneflight_result *result = outcome(begin(deaf, "0"));
     cr_assert_str_eq(result->data, "v1");
     cr_assert_leq(result->expires_at, real_now() + shared.offline_ttl);
-    cr_assert_eq(queries(), ROWS, "the shared value is still to be had");
     cr_assert_eq(oneflight_redis_invalidate(deaf, "1", 1), ONEFLIGHT_OK);
 }
 
-Test(recovery, a_tier_that_may_not_subscribe_still_shares_and_invalidates)
+Test(recovery, a_tier_that_may_not_subscribe_still_invalidates)
 {
     oneflight_redis *a, *b;
     warm_up(&a, &b);
@@ -160,7 +190,7 @@ Test(recovery, a_tier_that_may_not_subscribe_still_shares_and_invalidates)
     expect_refusal("NOPERM");
     server_run(&redis, "ACL SETUSER default +subscribe");
     await_return(a, 1);
-    cr_assert_not(holds(a, "0"));
+    EVENTUALLY(!holds(b, "1"));
 }
 
 /* From Redis 8.8 on, a full server refuses SUBSCRIBE. */
@@ -185,38 +215,4 @@ Test(recovery, a_replica_is_left_without_a_miss)
     server_run(&redis, "REPLICAOF 127.0.0.1 %d", free_port());
     EVENTUALLY(rows_held(a, ROWS) == 0);
     cr_assert(complains_of(a, "READONLY"));
-}
-
-static void expect_a_new_process_to_share_and_hear(void)
-{
-    oneflight_redis *c = join();
-    cr_assert(stats_of(c).connected);
-    expect_rows(c, ROWS, "v1");
-    cr_assert_eq(queries(), ROWS);
-    server_run(&redis, "PUBLISH {t}:0:all ?");
-    EVENTUALLY(rows_held(c, ROWS) == 0);
-}
-
-Test(recovery, a_server_that_cannot_save_is_not_left)
-{
-    oneflight_redis *a, *b;
-    warm_up(&a, &b);
-    char path[96];
-    snprintf(path, sizeof path, "%s/dump.rdb", redis.folder);
-    cr_assert_eq(mkdir(path, 0700), 0);
-    server_run(&redis, "CONFIG SET save %s", "100000 1");
-    server_run(&redis, "BGSAVE");
-    /* Each heartbeat of each tier is refused twice, so this is into the second. */
-    EVENTUALLY(server_figure(&redis, "INFO errorstats", "MISCONF:count=") > 4);
-    cr_assert(stats_of(a).disconnects + stats_of(b).disconnects == 0 && complains_of(a, "MISCONF"));
-    cr_assert_eq(rows_held(a, ROWS), ROWS);
-    expect_a_new_process_to_share_and_hear();
-}
-
-Test(recovery, a_process_can_join_while_writes_are_refused)
-{
-    oneflight_redis *a, *b;
-    warm_up(&a, &b);
-    server_run(&redis, "CONFIG SET min-replicas-to-write 1");
-    expect_a_new_process_to_share_and_hear();
 }

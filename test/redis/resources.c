@@ -121,7 +121,7 @@ Test(resources, a_burst_of_large_values_is_not_taken_for_a_slow_server)
         requests[i].key_size = sizeof *keys;
     }
     for (int round = 0; round < 2; round++) {
-        oneflight_clear(oneflight_redis_cache(tier));
+        oneflight_redis_forget_copies(tier);
         cr_assert_eq(oneflight_get_many(oneflight_redis_cache(tier), requests, COUNT, results), 0);
         for (int i = 0; i < COUNT; i++) {
             cr_assert_eq(results[i].size, MEGABYTE);

@@ -163,11 +163,16 @@ bool server_says(struct server *server, const char *command, const char *text)
     return found;
 }
 
+long long figure_in(const char *text, const char *name)
+{
+    const char *found = strstr(text, name);
+    return found ? strtoll(found + strlen(name), NULL, 10) : 0;
+}
+
 long long server_figure(struct server *server, const char *command, const char *name)
 {
     redisReply *reply = server_reply(server, command);
-    const char *found = strstr(reply->str, name);
-    long long figure = found ? strtoll(found + strlen(name), NULL, 10) : 0;
+    long long figure = figure_in(reply->str, name);
     freeReplyObject(reply);
     return figure;
 }

@@ -48,6 +48,9 @@ long long server_run(struct server *server, const char *format, ...);
 redisReply *server_reply(struct server *server, const char *format, ...);
 bool server_says(struct server *server, const char *command, const char *text);
 
+/* The number after `name` in the text; 0 if there is none. */
+long long figure_in(const char *text, const char *name);
+
 /* The number after `name` in the answer to a command such as INFO; 0 if there is none. */
 long long server_figure(struct server *server, const char *command, const char *name);
 

@@ -60,7 +60,7 @@ Test(writes, what_cannot_be_stored_still_invalidates)
         cr_assert_eq(set(a, way == 1 ? "too large" : "v2"),
                      way < 2 ? ONEFLIGHT_OK : ONEFLIGHT_EUNAVAILABLE);
         server_run(&redis, "CONFIG SET maxmemory 0 min-replicas-to-write 0");
-        EVENTUALLY(stats_of(b).invalidations_received == way + 1U);
+        EVENTUALLY(stats_of(b).invalidations_received == way + 1U && stats_of(a).connected);
         cr_assert(!holds(b, "key") && server_run(&redis, "EXISTS {t}:v:key {t}:l:key") == 0);
     }
 }
@@ -86,15 +86,41 @@ static void *keep_writing(void *tier)
         snprintf(value, sizeof value, "%p %d", tier, i);
         if (set(tier, value) != ONEFLIGHT_OK)
             return NULL;
-        oneflight_result result;
-        oneflight_get(oneflight_redis_cache(tier), "key", 3, &result);
-        oneflight_release(&result);
     }
     return tier;
 }
 
-Test(writes, writers_that_race_leave_the_fleet_with_one_value)
+/* Redis cannot tell in which order the database saw them. */
+Test(writes, sets_by_different_writers_within_a_second_leave_the_key_invalidated)
 {
+    oneflight_redis *a = join(), *b = join();
+    cr_assert(set(a, "first") == ONEFLIGHT_OK && set(a, "second") == ONEFLIGHT_OK);
+    cr_assert_eq(server_run(&redis, "EXISTS {t}:v:key"), 1);
+    server_run(&redis, "PEXPIRE {t}:s:key 60000"); /* a long second, for a slow machine */
+    cr_assert_eq(set(b, "late"), ONEFLIGHT_OK);
+    server_run(&redis, "PEXPIRE {t}:s:key 60000");
+    cr_assert_eq(set(b, "later"), ONEFLIGHT_OK);
+    expect_get(b, "key", NULL, "v1");
+    server_run(&redis, "DEL {t}:s:key");
+    cr_assert_eq(set(b, "alone"), ONEFLIGHT_OK);
+    expect_get(b, "key", NULL, "alone");
+}
+
+Test(writes, a_set_without_tags_keeps_those_of_the_old_value)
+{
+    oneflight_redis *a = join();
+    expect_get(a, "key", "tag", "v1");
+    cr_assert_eq(set(a, "written"), ONEFLIGHT_OK);
+    expect_get(a, "key", NULL, "written");
+    cr_assert_eq(oneflight_redis_invalidate_tag(a, "tag"), ONEFLIGHT_OK);
+    expect_get(a, "key", NULL, "v1");
+}
+
+Test(writes, writers_that_race_and_cannot_load_leave_the_fleet_with_one_value)
+{
+    oneflight_redis *reader = join();
+    options.loader = NULL;
+    options.batch_loader = NULL;
     oneflight_redis *tiers[] = {join(), join()};
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
@@ -104,12 +130,10 @@ Test(writes, writers_that_race_leave_the_fleet_with_one_value)
         pthread_join(threads[i], &succeeded);
         cr_assert_not_null(succeeded);
     }
-    const char *last = answer(begin(join(), "key"));
+    const char *last = answer(begin(reader, "key"));
     cr_assert_not_null(strstr(last, " 99"));
-    for (int i = 0; i < 2; i++) {
-        EVENTUALLY(stats_of(tiers[i]).invalidations_received == 100);
-        expect_get(tiers[i], "key", NULL, last);
-    }
+    EVENTUALLY(stats_of(reader).invalidations_received == 200);
+    expect_get(reader, "key", NULL, last);
 }
 
 enum { MANY = 10000 };

@@ -229,9 +229,10 @@ static void report(const char *what, double *samples, double round_trip)
 }
 
 /* Returns Redis's time for each miss. */
-static double measure_misses(oneflight_cache *cache, redisContext *redis, double *samples)
+static double measure_misses(oneflight_redis *tier, redisContext *redis, double *samples)
 {
-    oneflight_clear(cache);
+    oneflight_cache *cache = oneflight_redis_cache(tier);
+    oneflight_redis_forget_copies(tier);
     double spent = server_us(redis);
     for (int key = 0; key < SAMPLES; key++) {
         double start = now_us();
@@ -268,9 +269,9 @@ static void measure_latency(const char *title, const char *url, redisContext *re
     report("PING", samples, round_trip);
 
     oneflight_redis *tier = join(url, options_with(load_at_once, NULL));
-    double loading = measure_misses(oneflight_redis_cache(tier), redis, samples);
+    double loading = measure_misses(tier, redis, samples);
     report("a miss that loads and publishes", samples, round_trip);
-    double sharing = measure_misses(oneflight_redis_cache(tier), redis, samples);
+    double sharing = measure_misses(tier, redis, samples);
     report("a miss that finds the shared value", samples, round_trip);
     double many = measure_invalidations(tier);
     leave(tier);
@@ -296,7 +297,7 @@ static void measure_burst(const char *url)
     sem_init(&answered, 0, 0);
     printf("\n%d values of 1 MiB at once\n", BURST);
     for (int round = 0; round < 2; round++) {
-        oneflight_clear(oneflight_redis_cache(tier));
+        oneflight_redis_forget_copies(tier);
         double start = now_us();
         for (int key = 0; key < BURST; key++)
             begin_get(tier, key, &answered);

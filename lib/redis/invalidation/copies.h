@@ -4,45 +4,57 @@
  * An invalidation takes effect in Redis first and in the local caches afterwards. A value that was
  * read from Redis before it therefore belongs to an entry or a load that exists when the local
  * invalidation runs, and that removes the entry or beats the load. So it does not matter in which
- * order the connections and the workers deliver. The same goes for the invalidations that were not
- * heard: the copies are dropped after the subscription is back.
+ * order the connections and the workers deliver, nor whether the invalidation comes late.
  */
 #ifndef OF_REDIS_COPIES_H
 #define OF_REDIS_COPIES_H
 
 #include "redis/link/context.h"
-#include "redis/protocol/protocol.h"
+#include "redis/protocol/notice.h"
+
+/* Ends all copies, in slices of the keys that are spread from `begin` to `end`. Every process has
+ * the same slices in the same order, so with Redis the fleet loads each key once. */
+struct ofr_sweep {
+    struct ofr_copies *copies;
+    bool soft;
+    int64_t begin, end;
+    unsigned next; /* the first slice that is not yet due */
+    uint32_t due;  /* a bit for each slice that waits for the task; 0 unless that is posted */
+    struct ofr_timer timer;
+    struct ofr_task task;
+};
 
 struct ofr_copies {
     struct ofr_context *context;
     const struct ofr_names *names;
     bool hearing;
-    bool suspect; /* some may have missed an invalidation */
-    int64_t grace_until;
-    struct ofr_timer grace;
-    struct ofr_task drop, expire;
-    bool drop_posted, expire_posted;
-    size_t drops_unfinished;
+    bool unvouched;        /* something was cached before the first probe came back */
+    int64_t trusted_until; /* 0 until that probe */
+    struct ofr_timer trust;
+    struct ofr_sweep lapse; /* runs unless the process hears again in time */
+    struct ofr_sweep doubt; /* runs to its end, for invalidations may have been missed */
+    size_t unfinished;      /* tasks that remove what should be gone already */
 };
 
 void ofr_copies_init(struct ofr_copies *copies, struct ofr_context *context,
                      const struct ofr_names *names);
 OFR_LOCKED void ofr_copies_stop(struct ofr_copies *copies);
 
-/* Whether invalidations are heard now. */
-OFR_LOCKED void ofr_copies_update(struct ofr_copies *copies, bool hearing);
+/* A probe vouches for the copies until then. With 0, the process has ceased to hear. */
+OFR_LOCKED void ofr_copies_trust(struct ofr_copies *copies, int64_t until);
 
-/* A loader is about to run. If none are heard, its outcome has to go once they are. */
+/* A value is about to be loaded or set. */
 OFR_LOCKED void ofr_copies_note_load(struct ofr_copies *copies);
 
 /* The longest that an outcome may be cached from now: positive, FOREVER, or 0 for not at all. */
-OFR_LOCKED oneflight_duration ofr_copies_lifetime(const struct ofr_copies *copies);
+OFR_LOCKED oneflight_duration ofr_copies_lifetime(const struct ofr_copies *copies,
+                                                  struct ofr_bytes key);
 
-/* Has a worker apply an invalidation. One that is `received` is counted when it has been. */
-OFR_LOCKED void ofr_copies_invalidate(struct ofr_copies *copies, enum ofr_scope scope,
-                                      struct ofr_bytes name, bool received);
+/* Has a worker apply an invalidation, which is counted then if it is `foreign`. */
+OFR_LOCKED void ofr_copies_invalidate(struct ofr_copies *copies, const struct ofr_notice *notice,
+                                      bool foreign);
 
-/* Applies one on this thread. A tag has a NUL behind it. */
-void ofr_invalidate_locally(oneflight_cache *cache, enum ofr_scope scope, struct ofr_bytes name);
+/* Applies an invalidation to the whole cache, on this thread. */
+oneflight_status ofr_invalidate_locally(oneflight_cache *cache, const struct ofr_notice *notice);
 
 #endif

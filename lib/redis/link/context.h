@@ -13,14 +13,14 @@ struct ofr_context {
     struct ofr_url url;
     struct ofr_transport transport;
     double refresh_ahead, ttl_jitter;
-    oneflight_duration default_ttl;
-    bool cache_nothing;
+    oneflight_duration default_ttl, not_found_ttl, stale_while_revalidate, stale_if_error;
+    bool cache_nothing, can_load;
 
     bool closing OF_GUARDED_BY(ofr_loop_lock); /* start nothing that would touch the cache */
     oneflight_redis_stats stats OF_GUARDED_BY(ofr_loop_lock);
     struct ofr_queue queue;
-    /* For those who make or free the tier, or wait for a link: a link's state has changed, or the
-     * last of a partition's jobs, pending invalidations or clears of the cache is over. */
+    /* It is signalled when a link's state changes, an invalidation is confirmed, or work on the
+     * cache that somebody may be waiting for is over. */
     struct of_cond changed;
 };
 

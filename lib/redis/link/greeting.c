@@ -30,19 +30,6 @@ OFR_LOCKED static void on_loaded(redisReply *reply, void *context)
     check(context, reply, "cannot load the script into Redis");
 }
 
-/* A primary that refuses writes for now still has shared values to take and messages to hear. */
-OFR_LOCKED static void on_hello(redisReply *reply, void *context)
-{
-    struct ofr_greeting *greeting = context;
-    enum ofr_error meaning = ofr_is_error(reply) ? ofr_classify(reply->str) : OFR_ERROR_OTHER;
-    greeting->migrating = meaning == OFR_ERROR_MIGRATING;
-    if (greeting->migrating || meaning == OFR_ERROR_PASSING ||
-        check(greeting, reply, "cannot run the script on Redis")) {
-        greeting->census = ofr_read_census(reply);
-        greeting->done(greeting, NULL, "");
-    }
-}
-
 /* A server that is no cluster, or denies the command, is not asked again. */
 OFR_LOCKED static void on_slots(redisReply *reply, void *context)
 {
@@ -55,54 +42,29 @@ OFR_LOCKED static void on_slots(redisReply *reply, void *context)
 
 void ofr_learn_nodes(struct ofr_greeting *greeting)
 {
-    if (greeting->cluster && !greeting->topology->url->master_name)
-        ofr_connection_say(greeting->session->connection, OFR_WORDS("CLUSTER", "SLOTS"), on_slots,
-                           greeting);
-}
-
-/* The script waits for the first answers because Redis hangs up on so long a command from a client
- * that has not logged in, and would give no reason. */
-OFR_LOCKED static void go_on(struct ofr_greeting *greeting)
-{
-    struct ofr_session *session = greeting->session;
-    greeting->asked_at = ofr_now();
-    ofr_learn_nodes(greeting);
-    ofr_send_script(session->connection, on_loaded, greeting);
-    if (!ofr_call_hello(session, on_hello, greeting)) {
-        struct ofr_problem problem = ofr_problem(false, "no memory for a command to Redis");
-        greeting->done(greeting, &problem, "");
+    struct ofr_connection *connection = greeting->session->connection;
+    if (greeting->cluster && !greeting->topology->url->master_name) {
+        ofr_connection_say(connection, OFR_WORDS("CLUSTER", "SLOTS"), on_slots, greeting);
+        ofr_connection_mark_query(connection);
     }
 }
 
-/* The uptime is in whole seconds, on a clock that the server reads ten times a second. */
-static int64_t started_at(const char *info, int64_t asked_at)
-{
-    static const char field[] = "uptime_in_seconds:";
-    const char *found = strstr(info, field);
-    long long seconds = found ? strtoll(found + strlen(field), NULL, 10) : -1;
-    return seconds < 0 || seconds > INT32_MAX
-               ? 0
-               : asked_at - seconds * ONEFLIGHT_SECOND - 1200 * ONEFLIGHT_MILLISECOND;
-}
-
-/* INFO is often denied. The server then stays unknown, and a restart goes unnoticed. */
+/* INFO is often denied, and some servers show no run_id. The server then stays unknown. */
 OFR_LOCKED static void on_info(redisReply *reply, void *context)
 {
     struct ofr_greeting *greeting = context;
-    bool denied = ofr_is_error(reply) && ofr_classify(reply->str) == OFR_ERROR_OTHER;
-    if (!denied && !check(greeting, reply, "cannot use Redis"))
+    if (!reply || !greeting->session->connection->open)
         return;
     const char *info = reply->type == REDIS_REPLY_STRING ? reply->str : "";
     const char *id = strstr(info, "run_id:");
     if (id)
         ofr_digest(greeting->session->server, (struct ofr_bytes){id, strcspn(id, "\r\n")});
-    greeting->started_at = id ? started_at(info, greeting->asked_at) : 0;
-    greeting->cluster = denied || strstr(info, "_mode:cluster");
-    go_on(greeting);
+    greeting->cluster = ofr_is_error(reply) || strstr(info, "_mode:cluster");
+    ofr_learn_nodes(greeting);
+    greeting->done(greeting, NULL, "");
 }
 
-/* Sentinel's rule for clients. Where ROLE is denied, `hello` tells a replica, if it is read-only.
- */
+/* A replica that takes writes would pass the probe, so Sentinel's rule for clients is kept. */
 OFR_LOCKED static void on_role(redisReply *reply, void *context)
 {
     struct ofr_greeting *greeting = context;
@@ -115,24 +77,37 @@ OFR_LOCKED static void on_role(redisReply *reply, void *context)
     }
 }
 
-void ofr_greet(struct ofr_greeting *greeting, const struct ofr_password *password)
+/* The script waits for this answer, because Redis hangs up on so long a command from a client that
+ * has not logged in. A node that is importing the slot redirects the knock until it has it all. */
+OFR_LOCKED static void on_knocked(redisReply *reply, void *context)
 {
-    const struct ofr_url *url = greeting->topology->url;
+    struct ofr_greeting *greeting = context;
     struct ofr_session *session = greeting->session;
-    struct ofr_connection *connection = session->connection;
-    /* A new id, so that the leases of the last session show as abandoned. */
-    session->id = ofr_id_new(session->names->partitions);
-    session->nonce = ofr_random();
-    memset(session->server, 0, sizeof session->server);
-
-    greeting->asked_at = ofr_now();
-
+    const struct ofr_url *url = greeting->topology->url;
+    if (!*session->interim || !ofr_is_error(reply) || ofr_classify(reply->str) != OFR_ERROR_MOVED) {
+        if (!check(greeting, reply, "cannot write to Redis"))
+            return;
+        *session->interim = '\0';
+    }
+    greeting->knocked = true;
     char database[12];
     snprintf(database, sizeof database, "%d", url->database);
-    ofr_send_login(connection, password, on_login, greeting);
     if (url->database != 0)
-        ofr_connection_say(connection, OFR_WORDS("SELECT", database), on_selected, greeting);
+        ofr_connection_say(session->connection, OFR_WORDS("SELECT", database), on_selected,
+                           greeting);
+    ofr_send_script(session->connection, on_loaded, greeting);
     if (url->master_name)
-        ofr_connection_say(connection, OFR_WORDS("ROLE"), on_role, greeting);
-    ofr_connection_say(connection, OFR_WORDS("INFO", "server"), on_info, greeting);
+        ofr_connection_say(session->connection, OFR_WORDS("ROLE"), on_role, greeting);
+    ofr_connection_say(session->connection, OFR_WORDS("INFO", "server"), on_info, greeting);
+}
+
+void ofr_greet(struct ofr_greeting *greeting, const struct ofr_password *password)
+{
+    struct ofr_session *session = greeting->session;
+    session->id = ofr_token_new(); /* so that the leases of the last session show as abandoned */
+    session->nonce = ofr_random();
+    memset(session->server, 0, sizeof session->server);
+    greeting->knocked = false;
+    ofr_send_login(session->connection, password, on_login, greeting);
+    ofr_send_knock(session, on_knocked, greeting);
 }

@@ -1,10 +1,11 @@
-/* The two round trips that turn a new connection into a session: log in, select the database and
- * identify the server; then load the script and see that this is the slot's primary. */
+/* The two round trips that turn a new connection into a session. The first logs in and finds out
+ * whether this is the primary of the slot. The second loads the script and identifies the server.
+ */
 #ifndef OF_REDIS_GREETING_H
 #define OF_REDIS_GREETING_H
 
-#include "redis/protocol/protocol.h"
 #include "redis/net/topology.h"
+#include "redis/protocol/protocol.h"
 
 struct ofr_greeting {
     struct ofr_session *session;
@@ -14,12 +15,8 @@ struct ofr_greeting {
     void (*done)(struct ofr_greeting *greeting, const struct ofr_problem *problem,
                  const char *error);
 
-    /* What has been found out. */
-    bool cluster; /* it is a node of one, or will not say */
-    bool migrating;
-    struct ofr_census census; /* of nobody and no age, if the server put off the question */
-    int64_t asked_at;         /* for the latest answer, such as the census */
-    int64_t started_at;       /* no later than the server did; 0 if that is unknown */
+    bool knocked; /* the first round trip is over */
+    bool cluster; /* the server is a node of one, or will not say */
 };
 
 /* The session's connection has just been opened. */

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#define HEARTBEAT ONEFLIGHT_SECOND
-#define MIGRATION_PROBE (50 * ONEFLIGHT_MILLISECOND)
 #define SHORTEST_PAUSE (25 * ONEFLIGHT_MILLISECOND)
 #define LONGEST_PAUSE ONEFLIGHT_SECOND
 #define STEADY (5 * ONEFLIGHT_SECOND) /* a session this old was a success */
@@ -24,10 +22,10 @@ static inline bool may_follow(enum ofr_link_state from, enum ofr_link_state to)
         [OFR_FETCHING_LOGIN] = 1 << OFR_LOCATING | 1 << OFR_GREETING,
         [OFR_LOCATING] = 1 << OFR_GREETING,
         [OFR_GREETING] = 1 << OFR_SUBSCRIBING,
-        [OFR_SUBSCRIBING] = 1 << OFR_UNSUBSCRIBED | 1 << OFR_ONLINE | 1 << OFR_MIGRATING,
-        [OFR_UNSUBSCRIBED] = 1 << OFR_ONLINE,
-        [OFR_ONLINE] = 1 << OFR_MIGRATING,
-        [OFR_MIGRATING] = 1 << OFR_ONLINE,
+        [OFR_SUBSCRIBING] = 1 << OFR_DEAF | 1 << OFR_CATCHING_UP,
+        [OFR_CATCHING_UP] = 1 << OFR_DEAF | 1 << OFR_ONLINE,
+        [OFR_DEAF] = 1 << OFR_CATCHING_UP,
+        [OFR_ONLINE] = 1 << OFR_CATCHING_UP,
     };
     return to == OFR_PAUSED || to == OFR_IDLE || successors[from] >> to & 1;
 }
@@ -42,20 +40,20 @@ OFR_LOCKED static void set_recovering(struct ofr_link *link, bool recovering)
 OFR_LOCKED static void enter(struct ofr_link *link, enum ofr_link_state state)
 {
     assert(may_follow(link->state, state));
-    bool had_session = ofr_link_has_session(link);
+    bool arrives = state == OFR_ONLINE || state == OFR_DEAF;
+    if (link->state == OFR_ONLINE)
+        link->left_at = ofr_now();
     link->state = state;
-    if (ofr_link_takes_calls(link))
+    if (arrives)
         set_recovering(link, false);
-    if (ofr_link_has_session(link) && !had_session) {
+    if (arrives && !link->in_session) {
         link->tried = true;
-        link->in_round = false;
+        link->in_round = link->misfit = false;
         link->arrived_at = ofr_now();
         link->learn_at = link->arrived_at + LEARNING_INTERVAL;
-        ofr_timer_set(&link->heartbeat, link->arrived_at + HEARTBEAT);
-        link->events->arrived(link);
+        ofr_timer_set(&link->heartbeat, link->arrived_at + OFR_HEARTBEAT);
     }
-    if (state == OFR_MIGRATING)
-        ofr_timer_set(&link->step, ofr_now() + MIGRATION_PROBE);
+    link->in_session = arrives || (link->in_session && state == OFR_CATCHING_UP);
     link->events->changed(link);
 }
 
@@ -65,6 +63,7 @@ OFR_LOCKED static void close_all(struct ofr_link *link, enum ofr_link_state stat
     ofr_timer_set(&link->heartbeat, ONEFLIGHT_FOREVER);
     ofr_timer_set(&link->renewal, ONEFLIGHT_FOREVER);
     ofr_timer_set(&link->step, retry_at);
+    ofr_probe_cancel(&link->probe);
     enter(link, state);
     ofr_connection_close(&link->sentinel.connection);
     ofr_subscription_close(&link->subscription);
@@ -139,20 +138,49 @@ OFR_LOCKED static void fail(struct ofr_link *link, const struct ofr_problem *pro
                             const char *error)
 {
     struct ofr_node node;
-    bool moved =
-        ofr_classify(error) == OFR_ERROR_MOVED && ofr_moved_to(&node, error, &link->commands.node);
-    if (!moved || ofr_link_has_session(link) || link->redirects >= MAX_REDIRECTS)
+    enum ofr_error meaning = ofr_classify(error);
+    bool moved = (meaning == OFR_ERROR_MOVED || meaning == OFR_ERROR_ASK) &&
+                 ofr_moved_to(&node, error, &link->commands.node);
+    *link->session.interim = '\0';
+    if (moved && meaning == OFR_ERROR_ASK)
+        snprintf(link->session.interim, sizeof link->session.interim,
+                 "m%08x:", (unsigned)ofr_hash(ofr_text(error)));
+    link->misfit |= meaning == OFR_ERROR_MISFIT;
+    link->context->stats.partition_conflicts += meaning == OFR_ERROR_MISFIT;
+    if (!moved || link->in_session || link->redirects >= MAX_REDIRECTS)
         note(link, problem);
-    if (ofr_link_has_session(link))
+    if (link->in_session)
         lose_session(link, moved ? &node : NULL);
     else
         fail_attempt(link, moved ? &node : NULL);
 }
 
+/* Some proxies hang up on a command that they lack. So does a server that dies, but not twice. */
 OFR_LOCKED static void on_connection_failed(struct ofr_connection *connection,
                                             const struct ofr_problem *problem)
 {
-    fail(connection->owner, problem, "");
+    struct ofr_link *link = connection->owner;
+    struct ofr_problem command = ofr_connection_last_words(connection);
+    if (link->tried || !link->greeting.knocked || !*command.text) {
+        fail(link, problem, "");
+    } else if (!link->hung_up) {
+        link->hung_up = true;
+        close_all(link, OFR_PAUSED, 0);
+    } else {
+        struct ofr_problem lack =
+            ofr_node_problem(&connection->node, true,
+                             "the server lacks a command that the tier needs", command.text);
+        fail(link, &lack, "");
+    }
+}
+
+/* A process is a witness if it was hearing until a moment ago, and found a server at once. */
+OFR_LOCKED static void catch_up(struct ofr_link *link)
+{
+    if (link->state == OFR_ONLINE)
+        set_recovering(link, true);
+    enter(link, OFR_CATCHING_UP);
+    ofr_probe_catch_up(&link->probe, link->recovering && ofr_now() < link->left_at + OFR_HEARTBEAT);
 }
 
 OFR_LOCKED static void on_recovery_over(struct ofr_timer *timer)
@@ -166,7 +194,7 @@ OFR_LOCKED static void on_recovery_over(struct ofr_timer *timer)
 OFR_LOCKED static bool on_error(struct ofr_connection *connection, const char *error)
 {
     struct ofr_link *link = connection->owner;
-    if (!ofr_link_has_session(link))
+    if (!link->in_session)
         return false;
     enum ofr_error meaning = ofr_classify(error);
     struct ofr_problem problem = ofr_problem(false, "Redis answered: %s", error);
@@ -174,15 +202,12 @@ OFR_LOCKED static bool on_error(struct ofr_connection *connection, const char *e
         ofr_send_script(connection, NULL, NULL);
         return true;
     }
-    if (meaning == OFR_ERROR_MOVED || meaning == OFR_ERROR_UNFIT || meaning == OFR_ERROR_NO_LOGIN) {
+    if (meaning == OFR_ERROR_BEHIND && link->state == OFR_ONLINE)
+        catch_up(link);
+    else if (meaning == OFR_ERROR_OTHER || ofr_starts_with(error, "NOPERM "))
+        note(link, &problem);
+    else if (meaning != OFR_ERROR_BEHIND)
         fail(link, &problem, error);
-        return false;
-    }
-    note(link, &problem);
-    if (meaning == OFR_ERROR_MIGRATING && link->state == OFR_ONLINE) {
-        set_recovering(link, true);
-        enter(link, OFR_MIGRATING);
-    }
     return false;
 }
 
@@ -267,9 +292,8 @@ OFR_LOCKED static void on_greeted(struct ofr_greeting *greeting, const struct of
 OFR_LOCKED static void on_subscribed(struct ofr_subscription *subscription)
 {
     struct ofr_link *link = LINK_OF(subscription, subscription);
-    if (!ofr_link_hears(link))
-        enter(link, link->state == OFR_SUBSCRIBING && link->greeting.migrating ? OFR_MIGRATING
-                                                                               : OFR_ONLINE);
+    if (link->state == OFR_SUBSCRIBING || link->state == OFR_DEAF)
+        catch_up(link);
 }
 
 OFR_LOCKED static void on_subscription_refused(struct ofr_subscription *subscription,
@@ -279,7 +303,7 @@ OFR_LOCKED static void on_subscription_refused(struct ofr_subscription *subscrip
     note(link, problem);
     link->subscription_due = true;
     if (link->state == OFR_SUBSCRIBING)
-        enter(link, OFR_UNSUBSCRIBED);
+        enter(link, OFR_DEAF);
 }
 
 OFR_LOCKED static void on_subscription_lost(struct ofr_subscription *subscription,
@@ -288,16 +312,51 @@ OFR_LOCKED static void on_subscription_lost(struct ofr_subscription *subscriptio
     fail(LINK_OF(subscription, subscription), problem, "");
 }
 
-OFR_LOCKED static void on_notice(struct ofr_subscription *subscription, struct ofr_bytes message)
+/* ---- Hearing ---- */
+
+OFR_LOCKED static void on_message(struct ofr_subscription *subscription, struct ofr_bytes message)
 {
     struct ofr_link *link = LINK_OF(subscription, subscription);
-    link->events->notice(link, message);
+    if (!ofr_probe_hear(&link->probe, message) && link->state == OFR_ONLINE)
+        catch_up(link);
 }
 
-OFR_LOCKED static void on_wake_up(struct ofr_subscription *subscription, struct ofr_bytes token)
+OFR_LOCKED static void on_letter(struct ofr_subscription *subscription, struct ofr_bytes message)
 {
     struct ofr_link *link = LINK_OF(subscription, subscription);
-    link->events->wake_up(link, token);
+    if (message.size == OFR_TOKEN_SIZE) {
+        link->events->wake_up(link, message);
+        return;
+    }
+    enum ofr_echo echo = ofr_probe_read_echo(&link->probe, message);
+    if (echo == OFR_OUT_OF_STEP && link->state == OFR_ONLINE)
+        catch_up(link);
+    else if (echo == OFR_IN_STEP && link->state == OFR_CATCHING_UP)
+        enter(link, OFR_ONLINE);
+    else if (echo == OFR_IN_STEP)
+        link->events->changed(link);
+}
+
+OFR_LOCKED static void on_notice(struct ofr_probe *probe, const struct ofr_notice *notice)
+{
+    struct ofr_link *link = LINK_OF(probe, probe);
+    link->events->notice(link, notice);
+}
+
+/* If a new session's probe gets lost, its commands may still reach the rest of the fleet. So it
+ * stays until the next heartbeat to send invalidations. */
+OFR_LOCKED static void on_probe_failed(struct ofr_probe *probe, const char *error)
+{
+    struct ofr_link *link = LINK_OF(probe, probe);
+    struct ofr_problem problem =
+        ofr_refusal(&link->commands, "cannot hear invalidations from Redis",
+                    error ? error : "a probe was sent and did not come back");
+    if (error || link->state == OFR_ONLINE) {
+        fail(link, &problem, error ? error : "");
+        return;
+    }
+    note(link, &problem);
+    enter(link, OFR_DEAF);
 }
 
 /* ---- Keeping a session ---- */
@@ -317,6 +376,12 @@ OFR_LOCKED static void on_logged_in_again(redisReply *reply, void *context)
     }
 }
 
+OFR_LOCKED static void log_in_again(struct ofr_link *link)
+{
+    ofr_send_login(&link->commands, &link->login.password, on_logged_in_again, link);
+    ofr_connection_mark_query(&link->commands);
+}
+
 /* A renewal can outlast its session, and is then taken up by the next round. */
 OFR_LOCKED static void on_login_fetched(struct ofr_login *login, const struct ofr_problem *problem)
 {
@@ -330,7 +395,7 @@ OFR_LOCKED static void on_login_fetched(struct ofr_login *login, const struct of
     else if (link->commands.open && problem)
         ofr_timer_set(&link->renewal, ofr_now() + LONGEST_PAUSE);
     else if (link->commands.open)
-        ofr_send_login(&link->commands, &login->password, on_logged_in_again, link);
+        log_in_again(link);
 }
 
 OFR_LOCKED static void on_renewal_due(struct ofr_timer *timer)
@@ -338,25 +403,28 @@ OFR_LOCKED static void on_renewal_due(struct ofr_timer *timer)
     ofr_login_fetch(&LINK_OF(timer, renewal)->login);
 }
 
-OFR_LOCKED static void on_probed(redisReply *reply, void *context)
+/* The knock is accepted once the importing node has the whole slot. */
+OFR_LOCKED static void on_knocked(redisReply *reply, void *link)
 {
-    struct ofr_link *link = context;
-    if (!reply || link->state != OFR_MIGRATING)
-        return;
-    if (ofr_is_error(reply) && ofr_classify(reply->str) == OFR_ERROR_MIGRATING)
-        ofr_timer_set(&link->step, ofr_now() + MIGRATION_PROBE);
-    else
-        enter(link, OFR_ONLINE);
+    if (reply && !ofr_is_error(reply))
+        lose_session(link, &((struct ofr_link *)link)->commands.node);
 }
 
-/* A connection can die without a sound, and a server become a replica or lose the slot. */
 OFR_LOCKED static void on_heartbeat(struct ofr_timer *timer)
 {
     struct ofr_link *link = LINK_OF(timer, heartbeat);
     int64_t now = ofr_now();
-    ofr_timer_set(timer, now + HEARTBEAT);
-    ofr_send_probe(&link->session, NULL, NULL);
-    ofr_subscription_ping(&link->subscription);
+    if (link->state == OFR_DEAF && link->subscription.active) {
+        lose_session(link, NULL);
+        return;
+    }
+    ofr_timer_set(timer, now + OFR_HEARTBEAT);
+    if (link->state == OFR_ONLINE)
+        ofr_probe_send(&link->probe);
+    if (*link->session.interim) {
+        ofr_send_knock(&link->session, on_knocked, link);
+        ofr_connection_mark_query(&link->commands);
+    }
     if (link->subscription_due)
         subscribe(link);
     if (link->context->url.master_name)
@@ -369,11 +437,7 @@ OFR_LOCKED static void on_heartbeat(struct ofr_timer *timer)
 
 OFR_LOCKED static void on_step(struct ofr_timer *timer)
 {
-    struct ofr_link *link = LINK_OF(timer, step);
-    if (link->state == OFR_PAUSED)
-        after_pause(link);
-    else if (link->state == OFR_MIGRATING)
-        ofr_send_probe(&link->session, on_probed, link);
+    after_pause(LINK_OF(timer, step));
 }
 
 /* ---- Beginning and end ---- */
@@ -384,7 +448,7 @@ void ofr_link_init(struct ofr_link *link, struct ofr_context *context,
     static const struct ofr_connection_events connection_events = {on_connection_failed, on_error,
                                                                    NULL};
     static const struct ofr_subscription_events subscription_events = {
-        on_subscribed, on_subscription_refused, on_subscription_lost, on_notice, on_wake_up};
+        on_subscribed, on_subscription_refused, on_subscription_lost, on_message, on_letter};
     *link = (struct ofr_link){
         .context = context,
         .events = events,
@@ -398,6 +462,7 @@ void ofr_link_init(struct ofr_link *link, struct ofr_context *context,
         .heartbeat.fire = on_heartbeat,
         .recovery.fire = on_recovery_over,
         .renewal.fire = on_renewal_due};
+    ofr_probe_init(&link->probe, context, &link->session, on_notice, on_probe_failed);
     ofr_sentinel_init(&link->sentinel, context);
     ofr_connection_init(&link->commands, &context->transport, &connection_events, link);
     ofr_subscription_init(&link->subscription, &link->session, &subscription_events);
@@ -407,6 +472,12 @@ void ofr_link_start(struct ofr_link *link)
 {
     set_recovering(link, true);
     close_all(link, OFR_PAUSED, 0);
+}
+
+void ofr_link_hurry(struct ofr_link *link)
+{
+    if (link->state == OFR_PAUSED)
+        ofr_timer_advance(&link->step, ofr_now() + 2 * SHORTEST_PAUSE);
 }
 
 void ofr_link_stop(struct ofr_link *link)
@@ -434,6 +505,7 @@ void ofr_link_destroy(struct ofr_link *link)
 {
     assert(link->state == OFR_IDLE);
     for_each_connection(link, ofr_connection_discard);
+    ofr_probe_destroy(&link->probe);
     ofr_topology_free(&link->topology);
     ofr_password_free(&link->login.password);
 }

@@ -34,13 +34,15 @@ static bool read_primary(struct ofr_node *node, const redisReply *reply)
 OFR_LOCKED static void on_answer(redisReply *reply, void *context)
 {
     struct ofr_sentinel *sentinel = context;
+    const char *what = "cannot ask for the primary";
     struct ofr_node primary;
     if (reply && read_primary(&primary, reply))
         sentinel->answered(sentinel, &primary, NULL);
     else if (reply)
-        fail(sentinel,
-             ofr_refusal(&sentinel->connection, "cannot ask for the primary",
-                         ofr_is_error(reply) ? reply->str : "it does not know the master_name"));
+        fail(sentinel, ofr_is_error(reply)
+                           ? ofr_refusal(&sentinel->connection, what, reply->str)
+                           : ofr_node_problem(&sentinel->connection.node, true, what,
+                                              "it does not know the master_name"));
 }
 
 void ofr_sentinel_init(struct ofr_sentinel *sentinel, const struct ofr_context *context)

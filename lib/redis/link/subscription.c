@@ -25,7 +25,7 @@ OFR_LOCKED static void on_message(struct ofr_connection *connection, struct ofr_
 {
     struct ofr_subscription *subscription = connection->owner;
     if (channel.size == strlen(subscription->session->names->channels) + OFR_TOKEN_SIZE)
-        subscription->events->wake_up(subscription, message);
+        subscription->events->letter(subscription, message);
     else
         subscription->events->notice(subscription, message);
 }
@@ -40,13 +40,6 @@ OFR_LOCKED static void on_answer(redisReply *reply, void *connection)
 {
     if (ofr_is_error(reply))
         fail(connection, ofr_refusal(connection, "cannot subscribe to Redis", reply->str));
-}
-
-/* A server that cannot save refuses PING too, but goes on delivering messages. */
-OFR_LOCKED static void on_pong(redisReply *reply, void *connection)
-{
-    if (ofr_is_error(reply) && ofr_classify(reply->str) != OFR_ERROR_PASSING)
-        fail(connection, ofr_refusal(connection, "lost the subscription to Redis", reply->str));
 }
 
 OFR_LOCKED static void on_drained(redisReply *reply, void *connection)
@@ -101,20 +94,8 @@ bool ofr_subscribe(struct ofr_subscription *subscription, const struct ofr_passw
     ofr_connection_open_beside(spare, session->connection);
     ofr_send_login(spare, password, on_login, spare);
     subscribe_to(subscription, session->id.text, on_answer);
-    if (session->names->partition == 0 && session->names->partitions > 1) {
-        char name[OFR_TOKEN_SIZE]; /* these two are silent, and serve the script's census */
-        snprintf(name, sizeof name, "partitions=%zu", session->names->partitions);
-        subscribe_to(subscription, name, on_answer);
-        subscribe_to(subscription, "partitioned", on_answer);
-    }
     subscribe_to(subscription, "all", on_last_answer);
     return true;
-}
-
-void ofr_subscription_ping(struct ofr_subscription *subscription)
-{
-    if (subscription->active)
-        ofr_connection_say(subscription->active, OFR_WORDS("PING"), on_pong, subscription->active);
 }
 
 void ofr_subscription_close(struct ofr_subscription *subscription)

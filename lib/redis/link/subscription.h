@@ -19,7 +19,8 @@ struct ofr_subscription_events {
     /* Messages may have been missed, and the owner has to close it. */
     void (*lost)(struct ofr_subscription *subscription, const struct ofr_problem *problem);
     void (*notice)(struct ofr_subscription *subscription, struct ofr_bytes message);
-    void (*wake_up)(struct ofr_subscription *subscription, struct ofr_bytes token);
+    void (*letter)(struct ofr_subscription *subscription,
+                   struct ofr_bytes message); /* to the inbox */
 };
 
 struct ofr_subscription {
@@ -35,9 +36,6 @@ void ofr_subscription_init(struct ofr_subscription *subscription, const struct o
 /* Makes an attempt, on the session's server. False while the last one is not over. */
 OFR_LOCKED bool ofr_subscribe(struct ofr_subscription *subscription,
                               const struct ofr_password *password);
-
-/* The answer proves that every message published before has been read. Silence is a loss. */
-OFR_LOCKED void ofr_subscription_ping(struct ofr_subscription *subscription);
 
 OFR_LOCKED void ofr_subscription_close(struct ofr_subscription *subscription);
 

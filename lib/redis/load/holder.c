@@ -20,22 +20,19 @@ OFR_LOCKED static void release(struct ofr_job *job)
     ofr_lose_lease(job);
 }
 
-/* A write that came before the loader started is no reason to withhold what it read. If it were,
- * invalidating a key would make each of its waiters load in turn. */
-static bool is_overtaken(const struct ofr_job *job)
-{
-    return oneflight_load_time_left(job->load) <= 0 ||
-           (job->watched && oneflight_load_beaten(job->load));
-}
-
-/* Renews the lease when that is due, or gives it up if the outcome could not be shared anyway. */
+/* Renews the lease when that is due, and gives it up when the load has no time left. A beaten load
+ * renews at once, since that is how Redis finds out that a tag has overtaken the lease. */
 OFR_LOCKED static void tend_lease(struct ofr_timer *timer)
 {
     struct ofr_job *job = OF_CONTAINER(timer, struct ofr_job, timer);
-    if (job->leased && is_overtaken(job))
+    if (oneflight_load_time_left(job->load) <= 0)
         release(job);
     if (!job->leased)
         return;
+    if (!job->beaten && oneflight_load_beaten(job->load)) {
+        job->beaten = true;
+        job->due = 0;
+    }
     if (ofr_now() >= job->due) {
         ofr_call_renew(&job->jobs->link->session, &job->claim);
         job->due = ofr_now() + job->claim.lease / 3;
@@ -54,54 +51,54 @@ static oneflight_status refuse_object(oneflight_load *load, oneflight_status sta
                                "bytes, with oneflight_load_set");
 }
 
-oneflight_duration ofr_describe_value(const struct ofr_context *context, struct ofr_record *record,
-                                      struct ofr_bytes value, oneflight_duration ttl)
+void ofr_describe_value(const struct ofr_context *context, struct ofr_record *record,
+                        struct ofr_bytes value, oneflight_duration ttl,
+                        struct ofr_publication *publication)
 {
-    if (value.size > context->options.max_value_size) {
-        record->kind = OFR_KIND_OVERSIZED;
-        return OFR_DROP_VALUE;
-    }
-    record->kind = OFR_KIND_VALUE;
-    record->payload = value;
-    if (ttl == ONEFLIGHT_NO_CACHE || context->cache_nothing)
-        return OFR_DROP_VALUE;
-    if (ttl == ONEFLIGHT_FOREVER)
-        return ONEFLIGHT_FOREVER;
+    bool oversized = value.size > context->options.max_value_size;
+    record->kind = oversized ? OFR_KIND_OVERSIZED : OFR_KIND_VALUE;
+    record->payload = oversized ? ofr_text("") : value;
+    publication->lifetime =
+        oversized || ttl == ONEFLIGHT_NO_CACHE || context->cache_nothing ? OFR_DROP_VALUE : ttl;
+    if (publication->lifetime == OFR_DROP_VALUE || ttl == ONEFLIGHT_FOREVER)
+        return;
 
     /* The jitter has to be in the shared expiry, as that is the one that leads to a query. */
     double jitter = context->ttl_jitter;
     double cut = jitter > 0 ? jitter * (double)(ofr_random() >> 12) / 0x1p52 : 0;
     record->ttl_ms = (uint64_t)ofr_to_ms(ttl);
-    return ttl - of_earlier((int64_t)((double)ttl * cut), ttl - 1);
+    publication->lifetime -= of_earlier((int64_t)((double)ttl * cut), ttl - 1);
+    publication->stale_for = of_earlier(
+        record->stale_limit, of_later(context->stale_if_error, context->stale_while_revalidate));
 }
 
-/* Fills in the job's record and expiry from its load, and returns the lifetime to publish. */
-static oneflight_duration describe_outcome(struct ofr_job *job)
+/* Fills in the job's record and expiry from its load, and says how long Redis is to keep it. */
+static struct ofr_publication describe_outcome(struct ofr_job *job)
 {
     const struct ofr_context *context = job->jobs->link->context;
     struct ofr_record *record = &job->record;
-    record->stale_limit = ONEFLIGHT_FOREVER;
+    struct ofr_publication publication = {.lifetime = OFR_LEAVE_VALUE};
+    oneflight_duration ttl = oneflight_load_ttl(job->load);
+    record->stale_limit = of_later(0, oneflight_load_stale_limit(job->load));
     if (job->status == ONEFLIGHT_NOT_FOUND) {
         record->kind = OFR_KIND_NOT_FOUND;
-        return OFR_DROP_VALUE;
-    }
-    if (job->status != ONEFLIGHT_OK) {
+        publication.missing = true;
+        publication.lifetime =
+            ttl > 0 && !context->cache_nothing ? context->not_found_ttl : OFR_DROP_VALUE;
+    } else if (job->status != ONEFLIGHT_OK) {
         int code;
         record->kind = OFR_KIND_ERROR;
         record->payload = ofr_text(oneflight_load_error(job->load, &code));
         record->payload.size++;
         record->error_code = code;
-        return OFR_LEAVE_VALUE;
+    } else {
+        struct ofr_bytes value;
+        value.data = oneflight_load_value(job->load, &value.size);
+        ofr_describe_value(context, record, value, ttl, &publication);
     }
-    struct ofr_bytes value;
-    value.data = oneflight_load_value(job->load, &value.size);
-    oneflight_duration lifetime =
-        ofr_describe_value(context, record, value, oneflight_load_ttl(job->load));
-    if (lifetime > 0) {
-        record->stale_limit = of_later(0, oneflight_load_stale_limit(job->load));
-        job->expires_at = of_time_add(oneflight_now(context->cache), lifetime);
-    }
-    return lifetime;
+    if (publication.lifetime > 0)
+        job->expires_at = of_time_add(oneflight_now(context->cache), publication.lifetime);
+    return publication;
 }
 
 /* Gives the record the request's tags and those that the loader added. They lie in the result,
@@ -128,18 +125,17 @@ static char *describe_tags(struct ofr_job *job)
     return block;
 }
 
-/* Only Redis's word that the lease is void keeps the outcome out of the cache. Without an answer it
- * is as good as one that was loaded without a lease. */
+/* Only Redis's word that the lease was overtaken keeps the outcome out of the cache. If the lease
+ * has vanished, or there is no answer, the outcome is as good as one that was loaded without. */
 OFR_LOCKED static void on_published(redisReply *reply, void *context)
 {
     struct ofr_job *job = context;
     bool answered = reply && reply->type == REDIS_REPLY_INTEGER;
-    bool refused = answered && reply->integer != 1;
     if (!answered)
         release(job);
-    else if (refused)
+    else if (reply->integer != OFR_PUBLISHED)
         ofr_lose_lease(job);
-    ofr_job_conclude(job, !refused);
+    ofr_job_conclude(job, !answered || reply->integer != OFR_OVERTAKEN);
 }
 
 static void on_loaded_with_lease(oneflight_load *load, oneflight_status status, void *context)
@@ -148,7 +144,7 @@ static void on_loaded_with_lease(oneflight_load *load, oneflight_status status, 
     struct ofr_link *link = job->jobs->link;
     job->status = refuse_object(load, status);
 
-    struct ofr_publication publication = {.lifetime = describe_outcome(job)};
+    struct ofr_publication publication = describe_outcome(job);
     /* This process's lack of memory is no answer for the others. */
     char *tags = status == ONEFLIGHT_ENOMEM ? NULL : describe_tags(job);
     char *record =
@@ -162,11 +158,11 @@ static void on_loaded_with_lease(oneflight_load *load, oneflight_status status, 
     link->context->stats.oversized += job->record.kind == OFR_KIND_OVERSIZED;
     job->phase = OFR_PUBLISHING;
     ofr_timer_set(&job->timer, ONEFLIGHT_FOREVER);
-    bool sent = job->leased && record && !is_overtaken(job) &&
+    bool sent = job->leased && record && oneflight_load_time_left(load) > 0 &&
                 ofr_call_publish(&link->session, &job->claim, &publication, on_published, job);
     if (!sent) {
         release(job);
-        job->lifetime = ofr_copies_lifetime(job->jobs->copies);
+        job->lifetime = ofr_copies_lifetime(job->jobs->copies, job->claim.key);
         ofr_job_unlist(job);
     }
     ofr_unlock();
@@ -181,8 +177,10 @@ static void on_loaded_with_lease(oneflight_load *load, oneflight_status status, 
 static void on_loaded_alone(oneflight_load *load, oneflight_status status, void *context)
 {
     const struct ofr_jobs *jobs = context;
+    struct ofr_bytes key;
+    key.data = oneflight_load_key(load, &key.size);
     ofr_lock();
-    oneflight_duration lifetime = ofr_copies_lifetime(jobs->copies);
+    oneflight_duration lifetime = ofr_copies_lifetime(jobs->copies, key);
     ofr_unlock();
     ofr_limit_lifetime(jobs->link->context->cache, load, lifetime);
     oneflight_load_finish(load, refuse_object(load, status));
@@ -199,7 +197,7 @@ static oneflight_load *prepare_loader(struct ofr_job *job)
     oneflight_load *load = job->load;
     ofr_lock();
     bool leased = job->leased;
-    job->watched = !oneflight_load_beaten(load);
+    job->beaten = oneflight_load_beaten(load);
     if (!leased)
         ofr_job_unlist(job);
     ofr_unlock();
@@ -208,7 +206,7 @@ static oneflight_load *prepare_loader(struct ofr_job *job)
         oneflight_load_on_finish(load, on_loaded_with_lease, job);
     } else {
         ofr_load_alone(job->jobs, load);
-        free(job);
+        ofr_job_free(job);
     }
     return load;
 }

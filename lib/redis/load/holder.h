@@ -13,9 +13,10 @@ void ofr_load_alone(struct ofr_jobs *jobs, oneflight_load *load);
 
 OFR_LOCKED void ofr_lose_lease(struct ofr_job *job);
 
-/* Makes it a value's record, with a TTL that is positive, FOREVER or NO_CACHE. Returns the lifetime
- * for its publication. */
-oneflight_duration ofr_describe_value(const struct ofr_context *context, struct ofr_record *record,
-                                      struct ofr_bytes value, oneflight_duration ttl);
+/* Makes it a value's record, with a TTL that is positive, FOREVER or NO_CACHE, and sets how long
+ * the publication lasts. The record has its stale limit already. */
+void ofr_describe_value(const struct ofr_context *context, struct ofr_record *record,
+                        struct ofr_bytes value, oneflight_duration ttl,
+                        struct ofr_publication *publication);
 
 #endif

@@ -7,9 +7,10 @@ static int compare_tokens(const void *a, const void *b)
     return memcmp(a, b, OFR_TOKEN_SIZE);
 }
 
-void ofr_jobs_init(struct ofr_jobs *jobs, struct ofr_link *link, struct ofr_copies *copies)
+void ofr_jobs_init(struct ofr_jobs *jobs, struct ofr_link *link, struct ofr_copies *copies,
+                   const struct ofr_outbox *outbox)
 {
-    *jobs = (struct ofr_jobs){.link = link, .copies = copies};
+    *jobs = (struct ofr_jobs){.link = link, .copies = copies, .outbox = outbox};
     of_list_init(&jobs->all);
 }
 
@@ -84,19 +85,10 @@ void ofr_limit_lifetime(oneflight_cache *cache, oneflight_load *load, oneflight_
         oneflight_load_expire_by(load, of_time_add(oneflight_now(cache), lifetime));
 }
 
-static bool has_tag(struct ofr_bytes tags, const char *digest)
-{
-    for (size_t at = 0; at < tags.size; at += OFR_DIGEST_SIZE)
-        if (memcmp(tags.data + at, digest, OFR_DIGEST_SIZE) == 0)
-            return true;
-    return false;
-}
-
 /* The local entry has to answer to all of the record's tags. The cache itself sees to one that was
  * invalidated while the record was on its way, and to a lack of memory. */
-static void adopt_tags(const struct ofr_job *job)
+static void adopt_tags(const struct ofr_job *job, const struct ofr_record *record)
 {
-    const struct ofr_record *record = &job->record;
     const char *name = record->names.data;
     for (size_t i = 0; i < record->name_count; i++, name += strlen(name) + 1)
         oneflight_load_add_tag(job->load, name);
@@ -106,7 +98,7 @@ static void adopt_tags(const struct ofr_job *job)
     if (unnamed == own.size && memcmp(record->tags.data, own.data, own.size) == 0)
         return;
     for (size_t at = 0; at < unnamed; at += OFR_DIGEST_SIZE) {
-        if (!has_tag(own, record->tags.data + at)) {
+        if (!ofr_has_tag(own, record->tags.data + at)) {
             struct ofr_alias alias = ofr_alias_of(record->tags.data + at);
             oneflight_load_add_tag(job->load, alias.text);
         }
@@ -115,11 +107,11 @@ static void adopt_tags(const struct ofr_job *job)
 
 /* The whole TTL with a cap, and not what remains of it, so that all processes agree on when a
  * refresh is due. Losing this copy would cost one fetch, however long another's load took. */
-static oneflight_status adopt(const struct ofr_job *job, oneflight_cache *cache)
+static oneflight_status adopt(const struct ofr_job *job, const struct ofr_record *record)
 {
     oneflight_load *load = job->load;
-    const struct ofr_record *record = &job->record;
-    adopt_tags(job);
+    oneflight_cache *cache = job->jobs->link->context->cache;
+    adopt_tags(job, record);
     if (record->kind == OFR_KIND_NOT_FOUND)
         return ONEFLIGHT_NOT_FOUND;
     if (record->kind == OFR_KIND_ERROR)
@@ -133,15 +125,43 @@ static oneflight_status adopt(const struct ofr_job *job, oneflight_cache *cache)
     return oneflight_load_set(load, record->payload.data, record->payload.size);
 }
 
+/* Replaces a failure with the expired value from Redis, unless that is past its window or has been
+ * invalidated meanwhile. */
+static oneflight_status fall_back(struct ofr_job *job, oneflight_status status)
+{
+    const struct ofr_context *context = job->jobs->link->context;
+    struct ofr_record record;
+    if (!ofr_record_decode(&record, job->claim.key,
+                           (struct ofr_bytes){job->stale->str, job->stale->len}))
+        return status;
+    oneflight_duration window = of_earlier(context->stale_if_error, record.stale_limit);
+    if (!job->takes_stale) {
+        adopt_tags(job, &record);
+        if (oneflight_load_beaten(job->load) ||
+            oneflight_now(context->cache) >= of_time_add(job->stale_since, window))
+            return status;
+    }
+    job->expires_at = job->stale_since;
+    return adopt(job, &record);
+}
+
+void ofr_job_free(struct ofr_job *job)
+{
+    freeReplyObject(job->stored);
+    freeReplyObject(job->stale);
+    free(job);
+}
+
 void ofr_job_finish(struct ofr_job *job)
 {
     oneflight_cache *cache = job->jobs->link->context->cache;
     oneflight_load *load = job->load;
-    oneflight_status status = job->stored ? adopt(job, cache) : job->status;
+    oneflight_status status = job->stored ? adopt(job, &job->record) : job->status;
+    if (job->stale && status == ONEFLIGHT_ELOAD)
+        status = fall_back(job, status);
     oneflight_load_expire_by(load, job->expires_at);
     ofr_limit_lifetime(cache, load, job->lifetime);
-    freeReplyObject(job->stored);
-    free(job);
+    ofr_job_free(job);
     oneflight_load_finish(load, status);
 }
 
@@ -152,7 +172,7 @@ static void run_finish(struct ofr_task *task)
 
 void ofr_job_conclude(struct ofr_job *job, bool cache)
 {
-    job->lifetime = cache ? ofr_copies_lifetime(job->jobs->copies) : 0;
+    job->lifetime = cache ? ofr_copies_lifetime(job->jobs->copies, job->claim.key) : 0;
     ofr_job_unlist(job);
     ofr_post(&job->jobs->link->context->queue, &job->task, run_finish);
 }

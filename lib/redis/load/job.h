@@ -16,12 +16,13 @@
 #define OF_REDIS_JOB_H
 
 #include "redis/invalidation/copies.h"
-#include "redis/link/link.h"
+#include "redis/invalidation/outbox.h"
 
 /* Those of one partition. */
 struct ofr_jobs {
     struct ofr_link *link;
     struct ofr_copies *copies;
+    const struct ofr_outbox *outbox;
     struct of_link all;
     void *by_token; /* a tsearch tree */
 };
@@ -48,17 +49,24 @@ struct ofr_job {
     int64_t due; /* to stop being parked, to ask again, or to renew */
 
     bool woken; /* while ASKING, since the two connections can overtake each other */
-    struct ofr_token awaited;
+    struct ofr_token first,
+        awaited;            /* the lease that it first found taken, and the one it waits for */
+    uint64_t writes_before; /* how many invalidations the process had made when it asked */
     int64_t asked_at, awaited_at; /* on the cache's clock */
     int64_t parked_until;         /* 0 until it first is */
     int bad_records, leases_awaited;
 
     bool leased;
-    bool watched; /* it was unbeaten when its loader started */
+    bool beaten; /* and Redis has no need to be told so */
+
+    /* An expired value from Redis, for a load that has none of its own to fall back on. */
+    redisReply *stale;
+    int64_t stale_since;
 
     /* What it is finished with. */
     struct ofr_record record;
     redisReply *stored; /* which `record` points into, for an outcome from Redis */
+    bool takes_stale;   /* in place of any outcome */
     oneflight_status status;
     int64_t expires_at;
     oneflight_duration lifetime; /* see ofr_limit_lifetime */
@@ -66,7 +74,8 @@ struct ofr_job {
     char tags[]; /* the digests of the request's */
 };
 
-void ofr_jobs_init(struct ofr_jobs *jobs, struct ofr_link *link, struct ofr_copies *copies);
+void ofr_jobs_init(struct ofr_jobs *jobs, struct ofr_link *link, struct ofr_copies *copies,
+                   const struct ofr_outbox *outbox);
 
 /* It is listed, and WAITING for nothing. NULL without memory. */
 OFR_LOCKED struct ofr_job *ofr_job_new(struct ofr_jobs *jobs, oneflight_load *load,
@@ -81,7 +90,8 @@ OFR_LOCKED void ofr_job_remind(struct ofr_job *job, int64_t time, oneflight_dura
 /* Unlists it and has a worker finish its load. With `cache`, the outcome may be cached. */
 OFR_LOCKED void ofr_job_conclude(struct ofr_job *job, bool cache);
 
-/* Frees one that is no longer listed, and finishes its load. */
+/* These free a job that is no longer listed. The second also finishes its load. */
+void ofr_job_free(struct ofr_job *job);
 void ofr_job_finish(struct ofr_job *job);
 
 /* The load's outcome is cached for at most this long from now, and with 0 not at all. */

@@ -4,8 +4,6 @@ enum { MAX_BAD_RECORDS = 3, MAX_LEASES_AWAITED = 4 };
 
 /* How often a job looks whether its load has run out of time. Its callers do not wait for that. */
 #define WAITER_TICK (200 * ONEFLIGHT_MILLISECOND)
-/* Stands in for OFR_POLL_INTERVAL where no message can wake it. */
-#define UNSUBSCRIBED_POLL (50 * ONEFLIGHT_MILLISECOND)
 
 static const struct ofr_bytes nothing = {"", 0};
 
@@ -55,6 +53,29 @@ OFR_LOCKED static void conclude(struct ofr_job *job, bool cache)
 
 /* ---- Answers ---- */
 
+/* Whether this process had made an invalidation for the load that Redis had not yet applied when it
+ * answered. The process must not read what it has invalidated, so such a load runs alone. */
+OFR_LOCKED static bool is_outdated(const struct ofr_job *job, struct ofr_bytes more_tags)
+{
+    const struct ofr_outbox *outbox = job->jobs->outbox;
+    return outbox->pending &&
+           (ofr_outbox_owes(outbox, job->writes_before, &job->claim.key, job->claim.tags) ||
+            ofr_outbox_owes(outbox, job->writes_before, &job->claim.key, more_tags));
+}
+
+OFR_LOCKED static void keep_stale(struct ofr_job *job, const struct ofr_answer *answer,
+                                  redisReply *reply)
+{
+    struct ofr_record record;
+    if (!ofr_record_decode(&record, job->claim.key, answer->extra) ||
+        record.kind != OFR_KIND_VALUE || is_outdated(job, record.tags))
+        return;
+    job->stale = ofr_take_answer_bytes(reply, true);
+    job->stale_since = of_time_add(job->asked_at, -answer->expired_for);
+    job->takes_stale = answer->kind == OFR_TAKEN && !oneflight_load_is_refresh(job->load, NULL) &&
+                       answer->expired_for < job->jobs->link->context->stale_while_revalidate;
+}
+
 OFR_LOCKED static void reject_record(struct ofr_job *job, struct ofr_bytes stored)
 {
     job->jobs->link->context->stats.bad_records++;
@@ -73,11 +94,11 @@ OFR_LOCKED static void take_record(struct ofr_job *job, const struct ofr_answer 
     struct ofr_record *record = &job->record;
     bool kept = answer->kind == OFR_VALUE;
     if (!ofr_record_decode(record, job->claim.key, answer->bytes) ||
-        (kept && record->kind != OFR_KIND_VALUE)) {
+        (kept && record->kind > OFR_KIND_NOT_FOUND)) {
         reject_record(job, answer->bytes);
         return;
     }
-    if (record->kind == OFR_KIND_OVERSIZED) {
+    if (record->kind == OFR_KIND_OVERSIZED || is_outdated(job, record->tags)) {
         set_phase(job, OFR_LOADING);
         return;
     }
@@ -85,34 +106,37 @@ OFR_LOCKED static void take_record(struct ofr_job *job, const struct ofr_answer 
      * TTL that is no longer kept has expired since the job was told to wait, and can serve as a
      * stale one. */
     bool expired = !kept && record->ttl_ms > 0;
-    if (kept && answer->number >= 0)
+    if (kept)
         job->expires_at = of_time_add(job->asked_at, ofr_from_ms((uint64_t)answer->number));
     else if (expired)
         job->expires_at = job->awaited_at;
-    job->stored = ofr_take_answer_bytes(reply);
+    job->stored = ofr_take_answer_bytes(reply, false);
     job->jobs->link->context->stats.shared_hits++;
-    conclude(job, kept || expired || record->kind != OFR_KIND_VALUE);
+    conclude(job, kept || (answer->number && (expired || record->kind != OFR_KIND_VALUE)));
 }
 
-/* A key that is invalidated faster than it loads is never published. Each invalidation then adds a
- * waiter in every process and lets only one of them load, so the others have to stop waiting. */
+/* The second lease that a job waits for answers it even if it is overtaken. Holders that die or are
+ * of release 0.2 give no such answer, so there is a limit too. */
 OFR_LOCKED static void wait_for_holder(struct ofr_job *job, const struct ofr_answer *answer)
 {
     const struct ofr_link *link = job->jobs->link;
     link->context->stats.waits += job->leases_awaited == 0;
-    job->leases_awaited += memcmp(job->awaited.text, answer->bytes.data, OFR_TOKEN_SIZE) != 0;
-    if (job->leases_awaited > MAX_LEASES_AWAITED) {
+    const char *latest = *job->awaited.text ? job->awaited.text : job->first.text;
+    job->leases_awaited += memcmp(latest, answer->bytes.data, OFR_TOKEN_SIZE) != 0;
+    if (job->leases_awaited > MAX_LEASES_AWAITED || is_outdated(job, nothing)) {
         set_phase(job, OFR_LOADING);
         return;
     }
-    memcpy(job->awaited.text, answer->bytes.data, OFR_TOKEN_SIZE);
+    if (!*job->first.text)
+        memcpy(job->first.text, answer->bytes.data, OFR_TOKEN_SIZE);
+    if (answer->kind == OFR_TAKEN)
+        memcpy(job->awaited.text, answer->bytes.data, OFR_TOKEN_SIZE);
     job->awaited_at = job->asked_at;
     if (job->woken) {
         route(job, nothing);
         return;
     }
-    oneflight_duration poll = ofr_link_hears(link) ? OFR_POLL_INTERVAL : UNSUBSCRIBED_POLL;
-    job->due = ofr_now() + of_earlier(ofr_from_ms((uint64_t)answer->number + 1), poll);
+    job->due = ofr_now() + of_earlier(ofr_from_ms((uint64_t)answer->number + 1), OFR_POLL_INTERVAL);
     ofr_job_remind(job, job->due, WAITER_TICK);
     set_phase(job, OFR_WAITING);
 }
@@ -123,16 +147,22 @@ OFR_LOCKED static void on_answer(redisReply *reply, void *context)
     const struct ofr_link *link = job->jobs->link;
     struct ofr_answer answer = ofr_read_answer(reply);
     link->context->stats.bad_records += answer.deleted_foreign;
-    if (answer.kind == OFR_VALUE || answer.kind == OFR_OUTCOME) {
+    if (answer.extra.data && !job->stale)
+        keep_stale(job, &answer, reply);
+    if (job->takes_stale) { /* another process is revalidating it */
+        job->status = ONEFLIGHT_ELOAD;
+        link->context->stats.shared_hits++;
+        conclude(job, true);
+    } else if (answer.kind == OFR_VALUE || answer.kind == OFR_OUTCOME) {
         take_record(job, &answer, reply);
-    } else if (answer.kind == OFR_TAKEN) {
+    } else if (answer.kind == OFR_TAKEN || answer.kind == OFR_BARRED) {
         wait_for_holder(job, &answer);
     } else if (answer.kind == OFR_GRANTED) {
         memcpy(job->record.epoch, answer.bytes.data, OFR_EPOCH_SIZE);
         job->record.stamp = (uint64_t)answer.number;
         job->leased = true;
         set_phase(job, OFR_LOADING);
-    } else if (ofr_link_takes_calls(link)) { /* it has refused this one */
+    } else if (ofr_link_online(link)) { /* it has refused this one */
         set_phase(job, OFR_LOADING);
     } else {
         route(job, nothing);
@@ -154,7 +184,15 @@ static double refresh_share(const struct ofr_job *job)
 OFR_LOCKED static bool ask(struct ofr_job *job, struct ofr_bytes damaged)
 {
     struct ofr_link *link = job->jobs->link;
-    struct ofr_question question = {job->awaited.text, refresh_share(job), damaged};
+    bool wants_stale = (link->context->stale_if_error || link->context->stale_while_revalidate) &&
+                       !job->stale && !oneflight_load_previous(job->load, NULL);
+    struct ofr_question question = {ofr_probe_position(&link->probe),
+                                    job->first.text,
+                                    job->awaited.text,
+                                    wants_stale,
+                                    refresh_share(job),
+                                    damaged};
+    job->writes_before = job->jobs->outbox->issued;
     job->woken = false;
     job->asked_at = oneflight_now(link->context->cache);
     ofr_timer_set(&job->timer, ONEFLIGHT_FOREVER);
@@ -182,7 +220,7 @@ static void route(struct ofr_job *job, struct ofr_bytes damaged)
     if (time_left <= 0) {
         job->status = ONEFLIGHT_ELOAD; /* nobody sees it: the callers have been answered */
         conclude(job, false);
-    } else if (ofr_link_takes_calls(link)) {
+    } else if (ofr_link_online(link)) {
         set_phase(job, ask(job, damaged) ? OFR_ASKING : OFR_LOADING);
     } else {
         set_phase(job, link->recovering && park(job, time_left) ? OFR_PARKED : OFR_LOADING);
@@ -202,7 +240,7 @@ OFR_LOCKED static void on_timer(struct ofr_timer *timer)
 
 bool ofr_lease_begin(struct ofr_jobs *jobs, oneflight_load *load, struct ofr_batch *batch)
 {
-    bool hopeful = ofr_link_takes_calls(jobs->link) || jobs->link->recovering;
+    bool hopeful = ofr_link_online(jobs->link) || jobs->link->recovering;
     struct ofr_job *job = hopeful ? ofr_job_new(jobs, load, batch) : NULL;
     if (job) {
         job->timer.fire = on_timer;
@@ -228,7 +266,7 @@ void ofr_lease_update(struct ofr_jobs *jobs)
         struct ofr_job *job = OF_CONTAINER(listed, struct ofr_job, listed);
         if (job->phase == OFR_WAITING)
             set_phase(job, OFR_PARKED);
-        else if (!ofr_link_has_session(jobs->link))
+        else if (!jobs->link->in_session)
             ofr_lose_lease(job);
     }
     for (struct of_link *listed = jobs->all.next, *next; listed != &jobs->all; listed = next) {

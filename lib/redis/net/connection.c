@@ -23,7 +23,7 @@ struct call {
     void *context;
     char *command; /* kept for a second try */
     size_t size;
-    bool repeated;
+    bool repeated, query;
     enum { NO_FETCH, FETCH_HELD, FETCH_OUT } fetch;
 };
 
@@ -44,6 +44,15 @@ static struct call *oldest_call(const struct ofr_connection *connection)
 bool ofr_connection_idle(const struct ofr_connection *connection)
 {
     return !oldest_call(connection);
+}
+
+struct ofr_problem ofr_connection_last_words(const struct ofr_connection *connection)
+{
+    struct ofr_problem name = {0};
+    const struct call *call = oldest_call(connection);
+    if (call && connection->stream.hung_up)
+        sscanf(call->command, "*%*[0-9] $%*[0-9] %15s", name.text);
+    return name;
 }
 
 static void free_call(struct call *call)
@@ -99,7 +108,7 @@ OFR_LOCKED static bool prepare(struct ofr_connection *connection, const struct o
 {
     assert(!connection->open);
     connection->open = true;
-    connection->established = connection->broken = false;
+    connection->established = connection->broken = connection->stream.hung_up = false;
     connection->attempt = connection->written = connection->fetches = 0;
     connection->window = NARROW_WINDOW;
     connection->node = *node;
@@ -228,6 +237,12 @@ void ofr_connection_mark_fetch(struct ofr_connection *connection)
     OF_CONTAINER(connection->unwritten.prev, struct call, link)->fetch = FETCH_HELD;
 }
 
+void ofr_connection_mark_query(struct ofr_connection *connection)
+{
+    if (!connection->broken)
+        OF_CONTAINER(connection->unwritten.prev, struct call, link)->query = true;
+}
+
 void ofr_connection_say(struct ofr_connection *connection, const char *const *words,
                         ofr_reply_handler *handler, void *context)
 {
@@ -348,8 +363,8 @@ OFR_LOCKED static void dispatch(struct ofr_connection *connection, redisReply *r
     struct call *call = OF_CONTAINER(link, struct call, link);
     note_progress(connection, call->size + ANSWER_WEIGHT);
     adjust_window(connection, call, reply);
-    if (ofr_is_error(reply) && events->error && events->error(connection, reply->str) &&
-        !call->repeated) {
+    if (ofr_is_error(reply) && !call->query && events->error &&
+        events->error(connection, reply->str) && !call->repeated) {
         call->repeated = true;
         enqueue(connection, call);
     } else {

@@ -83,11 +83,17 @@ OFR_LOCKED bool ofr_connection_call(struct ofr_connection *connection,
  * read before it answers any, so only a few of these are let out at a time. */
 OFR_LOCKED void ofr_connection_mark_fetch(struct ofr_connection *connection);
 
+/* Marks the latest call as one whose error is for its handler alone. */
+OFR_LOCKED void ofr_connection_mark_query(struct ofr_connection *connection);
+
 /* As ofr_connection_call, for words that end with NULL. A lack of memory fails the connection, so
  * that the caller need not check. */
 OFR_LOCKED void ofr_connection_say(struct ofr_connection *connection, const char *const *words,
                                    ofr_reply_handler *handler, void *context);
 #define OFR_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* After a failure: the command at which the server has hung up, or "" if it did not. */
+OFR_LOCKED struct ofr_problem ofr_connection_last_words(const struct ofr_connection *connection);
 
 /* Whether no call is waiting for its answer. */
 OFR_LOCKED bool ofr_connection_idle(const struct ofr_connection *connection);

@@ -9,6 +9,7 @@
 /* 0 stands for the end of the stream. */
 static ssize_t fail(struct ofr_stream *stream, int error)
 {
+    stream->hung_up = !error || error == ECONNRESET || error == EPIPE;
     stream->problem =
         ofr_problem(false, "%s", error ? strerror(error) : "it closed the connection");
     return -1;

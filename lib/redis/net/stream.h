@@ -3,8 +3,8 @@
 #ifndef OF_REDIS_STREAM_H
 #define OF_REDIS_STREAM_H
 
-#include "redis/runtime/loop.h"
 #include "redis/net/tls.h"
+#include "redis/runtime/loop.h"
 
 #include <sys/socket.h>
 
@@ -17,6 +17,7 @@ struct ofr_stream {
     struct ofr_watch watch; /* its fd is -1 while closed */
     SSL *tls;
     bool wants_room; /* the last read or write stopped for want of room to write */
+    bool hung_up;    /* the problem is that the server closed the connection */
     struct ofr_problem problem;
 };
 

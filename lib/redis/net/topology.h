@@ -24,7 +24,7 @@ void ofr_topology_advance(struct ofr_topology *topology);
 void ofr_topology_learn(struct ofr_topology *topology, const redisReply *slots,
                         const struct ofr_node *source);
 
-/* The node in an error "MOVED <slot> <host>:<port>" from `source`. */
+/* The node in an error "MOVED <slot> <host>:<port>", or the same with ASK, from `source`. */
 bool ofr_moved_to(struct ofr_node *node, const char *error, const struct ofr_node *source);
 
 #endif

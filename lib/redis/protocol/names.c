@@ -5,7 +5,6 @@
 
 enum { SLOTS = 16384, DIGEST_DIGITS = 2 * OFR_DIGEST_SIZE };
 
-static const char id_mark[] = "0f1197a27171"; /* then the number of partitions, in two digits */
 static const char alias_mark[] = "oneflight-tag:";
 
 /* Redis Cluster's: CRC-16/XMODEM of what is between the braces. */
@@ -62,23 +61,6 @@ struct ofr_token ofr_token_new(void)
     return token;
 }
 
-struct ofr_token ofr_id_new(size_t partitions)
-{
-    struct ofr_token id = ofr_token_new();
-    char mark[sizeof id_mark + 2];
-    snprintf(mark, sizeof mark, "%s%02x", id_mark, (uint8_t)partitions);
-    if (partitions > 1)
-        memcpy(id.text, mark, sizeof mark - 1);
-    return id;
-}
-
-size_t ofr_partitions_in_id(const char *id)
-{
-    const char *digits = id + strlen(id_mark);
-    return ofr_starts_with(id, id_mark) ? strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16)
-                                        : 1;
-}
-
 struct ofr_alias ofr_alias_of(const char *digest)
 {
     uint64_t bits;
@@ -97,4 +79,12 @@ void ofr_tag_digest(char *digest, const char *tag)
     } else {
         ofr_digest(digest, ofr_text(tag));
     }
+}
+
+bool ofr_has_tag(struct ofr_bytes digests, const char *digest)
+{
+    for (size_t at = 0; at < digests.size; at += OFR_DIGEST_SIZE)
+        if (memcmp(digests.data + at, digest, OFR_DIGEST_SIZE) == 0)
+            return true;
+    return false;
 }

@@ -18,8 +18,8 @@ struct ofr_names {
     char channels[OFR_NAME_SIZE]; /* "{prefix}:<database>:", for channels span the databases */
 };
 
-/* Partition 0 has the same names whatever the number of partitions. That is where processes that
- * disagree on the number meet. */
+/* Partition 0 has the same names whatever the number of partitions, so a process with the wrong
+ * number is found out there. */
 void ofr_names_init(struct ofr_names *names, const char *prefix, int database, size_t partition,
                     size_t partitions);
 
@@ -32,16 +32,14 @@ struct ofr_token {
 
 struct ofr_token ofr_token_new(void);
 
-/* A process's id is a token that also tells its number of partitions. */
-struct ofr_token ofr_id_new(size_t partitions);
-size_t ofr_partitions_in_id(const char *id);
-
 /* A local entry carries this in place of a shared value's tag of which only the digest is known. */
 struct ofr_alias {
     char text[32];
 };
 
 struct ofr_alias ofr_alias_of(const char *digest);
+
+bool ofr_has_tag(struct ofr_bytes digests, const char *digest);
 
 /* An alias has the digest that it stands for. */
 void ofr_tag_digest(char *digest, const char *tag);

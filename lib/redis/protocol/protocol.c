@@ -8,28 +8,28 @@ static const char source[] = {
 
 /* ---- Errors ---- */
 
-/* A script can only be given to a node that has all of its keys, and ours always name one that does
- * not exist. So during a migration the old node answers ASK or TRYAGAIN, and the new one would
- * answer TRYAGAIN even after ASKING. Both mean: try again here, until that gives MOVED. */
+/* An error counts as lasting only if it is known to be, for providers have words of their own for
+ * passing trouble. */
 enum ofr_error ofr_classify(const char *error)
 {
-    static const struct {
-        const char *code;
-        enum ofr_error meaning;
-    } codes[] = {
-        {"MOVED ", OFR_ERROR_MOVED},        {"ASK ", OFR_ERROR_MIGRATING},
-        {"TRYAGAIN ", OFR_ERROR_MIGRATING}, {"NOSCRIPT ", OFR_ERROR_NO_SCRIPT},
-        {"READONLY ", OFR_ERROR_UNFIT},     {"CLUSTERDOWN ", OFR_ERROR_UNFIT},
-        {"MASTERDOWN ", OFR_ERROR_UNFIT},   {"LOADING ", OFR_ERROR_UNFIT},
-        {"BUSY ", OFR_ERROR_UNFIT},         {"ERR max number of ", OFR_ERROR_UNFIT},
-        {"OOM ", OFR_ERROR_PASSING},        {"MISCONF ", OFR_ERROR_PASSING},
-        {"NOREPLICAS ", OFR_ERROR_PASSING}, {"NOAUTH ", OFR_ERROR_NO_LOGIN},
+    static const char *const codes[][12] = {
+        [OFR_ERROR_MOVED] = {"MOVED "},
+        [OFR_ERROR_ASK] = {"ASK "},
+        [OFR_ERROR_NO_SCRIPT] = {"NOSCRIPT "},
+        [OFR_ERROR_BEHIND] = {"BEHIND "},
+        [OFR_ERROR_UNFIT] = {"TRYAGAIN ", "READONLY ", "CLUSTERDOWN ", "MASTERDOWN ", "LOADING ",
+                             "BUSY ", "MISCONF ", "NOREPLICAS "},
+        [OFR_ERROR_MISFIT] = {"PARTITIONS "},
+        [OFR_ERROR_LASTING] = {"NOAUTH ", "WRONGPASS ", "NOPERM ", "ERR invalid ", "ERR AUTH ",
+                               "ERR Client sent AUTH", "ERR unknown ", "ERR unsupported ",
+                               "ERR ACL ", "ERR The user ", "ERR DB index ", "ERR SELECT "},
     };
     /* Redis 6 wraps an error from within a script, as "ERR Error running script ...: -OOM ...". */
     const char *wrapped = ofr_starts_with(error, "ERR Error running") ? strstr(error, " -") : NULL;
-    for (size_t i = 0; i < OFR_COUNT(codes); i++)
-        if (ofr_starts_with(wrapped ? wrapped + 2 : error, codes[i].code))
-            return codes[i].meaning;
+    for (size_t meaning = 0; meaning < OFR_COUNT(codes); meaning++)
+        for (size_t i = 0; i < OFR_COUNT(*codes) && codes[meaning][i]; i++)
+            if (ofr_starts_with(wrapped ? wrapped + 2 : error, codes[meaning][i]))
+                return (enum ofr_error)meaning;
     return OFR_ERROR_OTHER;
 }
 
@@ -38,16 +38,19 @@ struct ofr_problem ofr_refusal(const struct ofr_connection *connection, const ch
 {
     enum ofr_error meaning = ofr_classify(error);
     return ofr_node_problem(&connection->node,
-                            meaning == OFR_ERROR_OTHER || meaning == OFR_ERROR_NO_LOGIN, what,
+                            meaning == OFR_ERROR_LASTING || meaning == OFR_ERROR_MISFIT, what,
                             error);
 }
 
-/* Some errors quote the command, password and all. */
+/* An error may quote the command with its password, so only its first plain words are passed on. */
 struct ofr_problem ofr_login_refusal(const struct ofr_connection *connection, const char *error)
 {
-    bool lasting = ofr_classify(error) == OFR_ERROR_OTHER;
+    bool lasting = ofr_classify(error) == OFR_ERROR_LASTING;
+    const char *echo = strcasestr(error, "auth");
+    int plain = (int)of_earlier((int64_t)strcspn(error, "'\"`:"), echo ? echo - error : INT8_MAX);
+    struct ofr_problem words = ofr_problem(false, "%.*s", plain, error);
     return ofr_node_problem(&connection->node, lasting, "cannot log in to Redis",
-                            lasting ? "it rejects the user or password" : "it is not ready");
+                            lasting ? "it rejects the user or password" : words.text);
 }
 
 /* ---- Commands ---- */
@@ -69,10 +72,10 @@ void ofr_send_script(struct ofr_connection *connection, ofr_reply_handler *handl
     ofr_connection_say(connection, OFR_WORDS("SCRIPT", "LOAD", source), handler, context);
 }
 
-void ofr_send_probe(struct ofr_session *session, ofr_reply_handler *handler, void *context)
+void ofr_send_knock(struct ofr_session *session, ofr_reply_handler *handler, void *context)
 {
-    char key[OFR_NAME_SIZE + 2];
-    snprintf(key, sizeof key, "%so:", session->names->keys);
+    char key[OFR_NAME_SIZE + 4];
+    snprintf(key, sizeof key, "%snone", session->names->keys);
     ofr_connection_say(session->connection, OFR_WORDS("DEL", key), handler, context);
 }
 
@@ -88,15 +91,21 @@ static struct ofr_bytes number(struct number *buffer, int64_t value)
     return ofr_text(buffer->text);
 }
 
+static const struct ofr_bytes nothing = {"", 0};
+
+/* The script is told the `key` and the name of one `extra` Redis key. At least one of the keys that
+ * a call declares does not exist, so that a node refuses it while the slot is migrating. */
 struct operation {
     const char *name;
-    const struct ofr_bytes *keys; /* the value and the lease of each are declared */
-    size_t key_count;
-    const char *outcome;           /* the token of the lease whose outcome is declared, or NULL */
-    struct ofr_bytes arguments[7]; /* up to the first whose .data is NULL */
+    struct ofr_bytes key;
+    const char *extra; /* the start of its name */
+    struct ofr_bytes extra_name;
+    struct ofr_bytes arguments[10]; /* up to the first whose .data is NULL */
+    const struct ofr_bytes *entries;
+    size_t entry_count;
 };
 
-/* Spells the name of a Redis key at *end, and moves that on. */
+/* Spells a name at *end, and moves that on. */
 static struct ofr_bytes spell(char **end, const char *prefix, const char *kind,
                               struct ofr_bytes name)
 {
@@ -105,15 +114,33 @@ static struct ofr_bytes spell(char **end, const char *prefix, const char *kind,
     return (struct ofr_bytes){start, (size_t)(*end - start)};
 }
 
+/* Returns the end of the words. */
+static struct ofr_bytes *declare_keys(struct ofr_bytes *word, char **text, const char *prefix,
+                                      const struct operation *operation)
+{
+    *word++ = spell(text, prefix, "log", nothing);
+    *word++ = spell(text, prefix, operation->extra, operation->extra_name);
+    for (size_t i = 0; i <= operation->entry_count; i++) {
+        struct ofr_notice notice = i ? ofr_read_notice(operation->entries[i - 1])
+                                     : (struct ofr_notice){OFR_KEY, operation->key, .soft = false};
+        if (notice.scope == OFR_KEY) {
+            *word++ = spell(text, prefix, "v:", notice.name);
+            *word++ = spell(text, prefix, "l:", notice.name);
+        }
+    }
+    return word;
+}
+
 OFR_LOCKED static bool call(struct ofr_session *session, const struct operation *operation,
                             ofr_reply_handler *handler, void *context)
 {
-    const char *prefix = session->names->keys;
-    size_t declared = 1 + 2 * operation->key_count + (operation->outcome != NULL);
-    size_t most = 6 + declared + OFR_COUNT(operation->arguments);
-    size_t text_size = declared * (strlen(prefix) + sizeof "state") + OFR_TOKEN_SIZE;
-    for (size_t i = 0; i < operation->key_count; i++)
-        text_size += 2 * operation->keys[i].size;
+    char prefix[OFR_NAME_SIZE + sizeof session->interim];
+    size_t key_room =
+        (size_t)(stpcpy(stpcpy(prefix, session->names->keys), session->interim) - prefix) + 8;
+    size_t most = 13 + OFR_COUNT(operation->arguments) + 4 * operation->entry_count;
+    size_t text_size = 6 * key_room + 2 * (operation->key.size + operation->extra_name.size);
+    for (size_t i = 0; i < operation->entry_count; i++)
+        text_size += 2 * (key_room + operation->entries[i].size);
     struct ofr_bytes *words = malloc(most * sizeof *words + text_size), *word = words;
     if (!words)
         return false;
@@ -128,44 +155,71 @@ OFR_LOCKED static bool call(struct ofr_session *session, const struct operation 
     struct number key_count;
     *word++ = ofr_text("EVALSHA");
     *word++ = ofr_text(OFR_SCRIPT_SHA1);
-    *word++ = number(&key_count, (int64_t)declared);
-    *word++ = spell(&text, prefix, "state", ofr_text(""));
-    for (size_t i = 0; i < operation->key_count; i++) {
-        *word++ = spell(&text, prefix, "v:", operation->keys[i]);
-        *word++ = spell(&text, prefix, "l:", operation->keys[i]);
-    }
-    if (operation->outcome)
-        *word++ = spell(&text, prefix, "o:", ofr_text(operation->outcome));
+    struct ofr_bytes *count = word++;
+    *word++ = spell(&text, prefix, "state", nothing);
+    if (*session->interim)
+        ofr_connection_say(session->connection, OFR_WORDS("ASKING"), NULL, NULL);
+    else
+        word = declare_keys(word, &text, prefix, operation);
+    *count = number(&key_count, word - count - 1);
     *word++ = ofr_text(operation->name);
     *word++ = (struct ofr_bytes){epoch, sizeof epoch};
     *word++ = ofr_text(session->names->channels);
+    *word++ = operation->key;
+    *word++ = spell(&text, "", operation->extra, operation->extra_name);
     for (size_t i = 0; i < OFR_COUNT(operation->arguments) && operation->arguments[i].data; i++)
         *word++ = operation->arguments[i];
+    for (size_t i = 0; i < operation->entry_count; i++) {
+        struct ofr_notice notice = ofr_read_notice(*word++ = operation->entries[i]);
+        *word = (struct ofr_bytes){text, notice.scope == OFR_TAG ? OFR_DIGEST_SIZE : 0};
+        if (notice.scope == OFR_TAG)
+            ofr_tag_digest(text, notice.name.data);
+        text += word++->size;
+    }
     bool sent =
         ofr_connection_call(session->connection, words, (size_t)(word - words), handler, context);
     free(words);
     return sent;
 }
 
-/* For an operation on no key. It declares some all the same, so that a migrating slot refuses it
- * like every other. */
-static const struct ofr_bytes no_key = {"", 0};
-
-bool ofr_call_hello(struct ofr_session *session, ofr_reply_handler *handler, void *context)
+bool ofr_call_catch_up(struct ofr_session *session, uint32_t serial,
+                       const struct ofr_catch_up *catch_up, ofr_reply_handler *handler,
+                       void *context)
 {
-    struct number partitions;
-    struct operation hello = {
-        "hello", &no_key, 1, "", {number(&partitions, (int64_t)session->names->partitions)}};
-    return call(session, &hello, handler, context);
+    struct number serial_text, partitions, away;
+    char doubt[OFR_NOTICE_HEADER + 1];
+    struct ofr_notice notice = {OFR_DOUBT, nothing, .id = ofr_random()};
+    const char facts[] = {catch_up->whole ? 'a' : '-', catch_up->witness ? 'w' : '-',
+                          catch_up->same_server ? 's' : '-', '\0'};
+    struct operation operation = {"catch_up",
+                                  nothing,
+                                  "o:",
+                                  nothing,
+                                  {ofr_text(session->id.text), number(&serial_text, serial),
+                                   number(&partitions, (int64_t)session->names->partitions),
+                                   ofr_write_notice(doubt, &notice, session->names->partitions),
+                                   ofr_text(facts), number(&away, ofr_to_ms(catch_up->away))},
+                                  catch_up->tail,
+                                  catch_up->count};
+    return call(session, &operation, handler, context);
 }
 
-struct ofr_census ofr_read_census(const redisReply *reply)
+bool ofr_call_probe(struct ofr_session *session, uint32_t serial, struct ofr_bytes position,
+                    ofr_reply_handler *handler, void *context)
 {
-    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 3)
-        return (struct ofr_census){.epoch_age = ONEFLIGHT_FOREVER};
-    long long age = reply->element[0]->integer;
-    return (struct ofr_census){age < 0 ? ONEFLIGHT_FOREVER : ofr_from_ms((uint64_t)age),
-                               reply->element[1]->integer > 0, reply->element[2]->integer > 0};
+    struct number text;
+    struct operation probe = {
+        "probe", nothing, "o:", nothing,
+        .arguments = {ofr_text(session->id.text), number(&text, serial), position}};
+    return call(session, &probe, handler, context);
+}
+
+bool ofr_call_invalidate(struct ofr_session *session, const struct ofr_bytes *entries, size_t count,
+                         ofr_reply_handler *handler, void *context)
+{
+    struct operation operation = {"invalidate",        nothing, "none", nothing, .entries = entries,
+                                  .entry_count = count};
+    return call(session, &operation, handler, context);
 }
 
 bool ofr_call_ask(struct ofr_session *session, const struct ofr_claim *claim,
@@ -173,13 +227,12 @@ bool ofr_call_ask(struct ofr_session *session, const struct ofr_claim *claim,
 {
     struct number lease_ms, millionths; /* which keeps the locale's decimal mark out */
     struct operation ask = {
-        "ask",
-        &claim->key,
-        1,
-        question->awaited,
-        {ofr_text(claim->token.text), ofr_text(session->id.text),
-         number(&lease_ms, ofr_to_ms(claim->lease)), claim->tags, ofr_text(question->awaited),
-         number(&millionths, (int64_t)(question->refresh_share * 1e6)), question->damaged}};
+        "ask", claim->key, *question->awaited ? "o:" : "none", ofr_text(question->awaited),
+        .arguments = {ofr_text(claim->token.text), ofr_text(session->id.text),
+                      number(&lease_ms, ofr_to_ms(claim->lease)), claim->tags, question->position,
+                      ofr_text(question->first), ofr_text(question->awaited),
+                      number(&millionths, (int64_t)(question->refresh_share * 1e6)),
+                      question->damaged, ofr_text(question->wants_stale ? "1" : "")}};
     bool sent = call(session, &ask, handler, context);
     if (sent)
         ofr_connection_mark_fetch(session->connection);
@@ -187,43 +240,49 @@ bool ofr_call_ask(struct ofr_session *session, const struct ofr_claim *claim,
 }
 
 bool ofr_call_seize(struct ofr_session *session, const struct ofr_claim *claim,
-                    ofr_reply_handler *handler, void *context)
+                    struct ofr_bytes entry, uint64_t writer, ofr_reply_handler *handler,
+                    void *context)
 {
     struct number lease_ms;
-    struct operation seize = {"seize",
-                              &claim->key,
-                              1,
-                              "",
-                              {ofr_text(claim->token.text), ofr_text(session->id.text),
-                               number(&lease_ms, ofr_to_ms(claim->lease)), claim->tags,
-                               claim->key}};
+    struct operation seize = {"seize", claim->key, "s:", claim->key,
+                              .arguments = {ofr_text(claim->token.text),
+                                            ofr_text(session->id.text),
+                                            number(&lease_ms, ofr_to_ms(claim->lease)),
+                                            claim->tags,
+                                            {(const char *)&writer, writer ? sizeof writer : 0},
+                                            entry}};
     return call(session, &seize, handler, context);
 }
 
-/* Every answer is {its kind, bytes, a number, how many foreign records were deleted}. */
+/* An answer is {its kind, bytes, a number, whether foreign data was deleted}, and then perhaps an
+ * expired record with the ms that it has left, which are at most 0. */
 struct ofr_answer ofr_read_answer(const redisReply *reply)
 {
-    struct ofr_answer answer = {OFR_NO_ANSWER, {"", 0}, 0, false};
-    if (!reply || reply->type != REDIS_REPLY_ARRAY || reply->elements != 4 ||
+    struct ofr_answer answer = {.kind = OFR_NO_ANSWER};
+    if (!reply || reply->type != REDIS_REPLY_ARRAY || reply->elements < 4 ||
         reply->element[1]->type != REDIS_REPLY_STRING)
         return answer;
-    long long kind = reply->element[0]->integer;
-    answer.bytes = (struct ofr_bytes){reply->element[1]->str, reply->element[1]->len};
-    answer.number = reply->element[2]->integer;
-    answer.deleted_foreign = reply->element[3]->integer != 0;
-    if (kind == OFR_VALUE || kind == OFR_OUTCOME)
-        answer.kind = kind == OFR_VALUE ? OFR_VALUE : OFR_OUTCOME;
-    else if (kind == OFR_GRANTED && answer.bytes.size == OFR_EPOCH_SIZE)
-        answer.kind = OFR_GRANTED;
-    else if (kind == OFR_TAKEN && answer.bytes.size == OFR_TOKEN_SIZE && answer.number >= 0)
-        answer.kind = OFR_TAKEN;
+    redisReply **parts = reply->element;
+    long long kind = parts[0]->integer;
+    answer.bytes = (struct ofr_bytes){parts[1]->str, parts[1]->len};
+    answer.number = parts[2]->integer;
+    answer.deleted_foreign = parts[3]->integer != 0;
+    if (reply->elements == 6 && parts[4]->type == REDIS_REPLY_STRING) {
+        answer.extra = (struct ofr_bytes){parts[4]->str, parts[4]->len};
+        answer.expired_for = ofr_from_ms(-(uint64_t)parts[5]->integer);
+    }
+    size_t size = kind < OFR_GRANTED    ? answer.bytes.size
+                  : kind == OFR_GRANTED ? OFR_EPOCH_SIZE
+                                        : OFR_TOKEN_SIZE;
+    if (kind >= OFR_VALUE && kind <= OFR_BARRED && answer.bytes.size == size && answer.number >= 0)
+        answer.kind = (enum ofr_answer_kind)kind;
     return answer;
 }
 
-redisReply *ofr_take_answer_bytes(redisReply *reply)
+redisReply *ofr_take_answer_bytes(redisReply *reply, bool extra)
 {
-    redisReply *bytes = reply->element[1];
-    reply->element[1] = NULL;
+    redisReply **place = &reply->element[extra ? 4 : 1], *bytes = *place;
+    *place = NULL;
     return bytes;
 }
 
@@ -231,17 +290,15 @@ void ofr_call_renew(struct ofr_session *session, const struct ofr_claim *claim)
 {
     struct number lease_ms;
     struct operation renew = {
-        "renew",
-        &claim->key,
-        1,
-        "",
-        {ofr_text(claim->token.text), number(&lease_ms, ofr_to_ms(claim->lease))}};
+        "renew", claim->key, "none", nothing,
+        .arguments = {ofr_text(claim->token.text), number(&lease_ms, ofr_to_ms(claim->lease))}};
     call(session, &renew, NULL, NULL);
 }
 
 void ofr_call_release(struct ofr_session *session, const struct ofr_claim *claim)
 {
-    struct operation release = {"release", &claim->key, 1, "", {ofr_text(claim->token.text)}};
+    struct operation release = {"release", claim->key, "none", nothing,
+                                .arguments = {ofr_text(claim->token.text)}};
     call(session, &release, NULL, NULL);
 }
 
@@ -249,60 +306,15 @@ bool ofr_call_publish(struct ofr_session *session, const struct ofr_claim *claim
                       const struct ofr_publication *publication, ofr_reply_handler *handler,
                       void *context)
 {
-    oneflight_duration lifetime = publication->lifetime;
+    oneflight_duration lifetime = publication->lifetime, stale_for = publication->stale_for;
     oneflight_duration linger = OFR_POLL_INTERVAL + 2 * session->connection->transport->timeout;
-    struct number lifetime_ms, linger_ms;
-    struct ofr_bytes keep = lifetime == ONEFLIGHT_FOREVER ? ofr_text("forever")
-                            : lifetime == OFR_DROP_VALUE  ? ofr_text("drop")
-                            : lifetime == OFR_LEAVE_VALUE
-                                ? ofr_text("leave")
-                                : number(&lifetime_ms, ofr_to_ms(lifetime));
-    struct operation publish = {"publish",
-                                &claim->key,
-                                1,
-                                claim->token.text,
-                                {ofr_text(claim->token.text), publication->record, keep,
-                                 number(&linger_ms, ofr_to_ms(linger)), publication->added_tags}};
+    bool wrapped = publication->missing || (stale_for > 0 && lifetime != ONEFLIGHT_FOREVER);
+    struct number life_ms, kept_ms, linger_ms;
+    struct operation publish = {
+        "publish", claim->key, "o:", ofr_text(claim->token.text),
+        .arguments = {ofr_text(claim->token.text), publication->record,
+                      number(&life_ms, lifetime > 0 ? ofr_to_ms(lifetime) : lifetime),
+                      wrapped ? number(&kept_ms, ofr_to_ms(stale_for)) : nothing,
+                      number(&linger_ms, ofr_to_ms(linger)), publication->added_tags}};
     return call(session, &publish, handler, context);
-}
-
-/* ---- Invalidations ---- */
-
-bool ofr_call_invalidate(struct ofr_session *session, enum ofr_scope scope,
-                         enum ofr_audience audience, const struct ofr_bytes *names, size_t count,
-                         ofr_reply_handler *handler, void *context)
-{
-    struct number partitions;
-    struct ofr_bytes to = audience == OFR_TO_STRANGERS
-                              ? number(&partitions, (int64_t)session->names->partitions)
-                              : ofr_text(audience == OFR_TO_ALL ? "all" : "none");
-    struct operation operation = {"clear", &no_key, 1, "", {ofr_text(session->id.text), to}};
-    char digest[OFR_DIGEST_SIZE];
-    if (scope == OFR_KEYS) {
-        operation.name = "keys";
-        operation.keys = names;
-        operation.key_count = count;
-        operation.outcome = NULL;
-    } else if (scope == OFR_TAG) {
-        ofr_tag_digest(digest, names->data);
-        operation.name = "tag";
-        operation.arguments[2] = *names;
-        operation.arguments[3] = (struct ofr_bytes){digest, sizeof digest};
-    }
-    return call(session, &operation, handler, context);
-}
-
-/* A message is the scope, the sender's id, and the key or tag. */
-struct ofr_notice ofr_read_notice(struct ofr_bytes message)
-{
-    enum { NAME_OFFSET = 1 + OFR_TOKEN_SIZE };
-    struct ofr_notice notice = {OFR_EVERYTHING, {"", 0}, NULL};
-    if (message.size < NAME_OFFSET || message.size > NAME_OFFSET + ONEFLIGHT_MAX_KEY_SIZE)
-        return notice;
-    notice.sender = message.data + 1;
-    if (message.data[0] == OFR_KEYS || message.data[0] == OFR_TAG) {
-        notice.scope = (enum ofr_scope)message.data[0];
-        notice.name = (struct ofr_bytes){message.data + NAME_OFFSET, message.size - NAME_OFFSET};
-    }
-    return notice;
 }

@@ -4,8 +4,8 @@
 #define OF_REDIS_PROTOCOL_H
 
 #include "redis/net/connection.h"
-#include "redis/protocol/names.h"
 #include "redis/net/url.h"
+#include "redis/protocol/notice.h"
 
 /* One stay of a partition on one server. */
 struct ofr_session {
@@ -13,18 +13,22 @@ struct ofr_session {
     struct ofr_connection *connection;
     struct ofr_token id;
     char server[OFR_DIGEST_SIZE]; /* the digest of its run_id, or zeros if that is unknown */
+    /* While the slot is migrating, the session is with the importing node and uses keys with this
+     * in their names, which no migrated key can collide with. Otherwise it is "". */
+    char interim[12];
     uint64_t nonce;
 };
 
 /* ---- Errors ---- */
 
 enum ofr_error {
-    OFR_ERROR_MOVED,     /* the slot is on another node */
-    OFR_ERROR_MIGRATING, /* the slot is on its way to one */
+    OFR_ERROR_MOVED, /* the slot is on another node */
+    OFR_ERROR_ASK,   /* the slot is on its way to another node */
     OFR_ERROR_NO_SCRIPT,
-    OFR_ERROR_UNFIT,   /* this is not, or not now, a primary that hears every invalidation */
-    OFR_ERROR_PASSING, /* a sound primary refuses this command for a while */
-    OFR_ERROR_NO_LOGIN,
+    OFR_ERROR_BEHIND,  /* the server's log does not have this process's position */
+    OFR_ERROR_UNFIT,   /* this server cannot carry invalidations now */
+    OFR_ERROR_MISFIT,  /* the fleet has another number of partitions */
+    OFR_ERROR_LASTING, /* a login, a right or a command is lacking */
     OFR_ERROR_OTHER
 };
 
@@ -45,21 +49,27 @@ struct ofr_problem ofr_login_refusal(const struct ofr_connection *connection, co
 OFR_LOCKED void ofr_send_script(struct ofr_connection *connection, ofr_reply_handler *handler,
                                 void *context);
 
-/* A write that changes nothing, so that only the slot's primary accepts it. */
-OFR_LOCKED void ofr_send_probe(struct ofr_session *session, ofr_reply_handler *handler,
+/* A write that changes nothing. Only a primary that has the whole slot accepts it. */
+OFR_LOCKED void ofr_send_knock(struct ofr_session *session, ofr_reply_handler *handler,
                                void *context);
 
-/* ---- Operations. As ofr_connection_call. ---- */
+/* ---- Operations. As ofr_connection_call. script.lua explains their arguments. ---- */
 
-/* What `hello` finds out. */
-struct ofr_census {
-    oneflight_duration epoch_age; /* FOREVER if that is unknown */
-    bool peers, strangers; /* subscribers with the same number of partitions, and with another */
+struct ofr_catch_up {
+    const struct ofr_bytes *tail; /* the last entries of the journal, oldest first */
+    size_t count;
+    bool whole, witness, same_server;
+    oneflight_duration away;
 };
 
-OFR_LOCKED bool ofr_call_hello(struct ofr_session *session, ofr_reply_handler *handler,
+OFR_LOCKED bool ofr_call_catch_up(struct ofr_session *session, uint32_t serial,
+                                  const struct ofr_catch_up *catch_up, ofr_reply_handler *handler,
+                                  void *context);
+OFR_LOCKED bool ofr_call_probe(struct ofr_session *session, uint32_t serial,
+                               struct ofr_bytes position, ofr_reply_handler *handler,
                                void *context);
-struct ofr_census ofr_read_census(const redisReply *reply);
+OFR_LOCKED bool ofr_call_invalidate(struct ofr_session *session, const struct ofr_bytes *entries,
+                                    size_t count, ofr_reply_handler *handler, void *context);
 
 struct ofr_claim {
     struct ofr_token token;
@@ -68,7 +78,9 @@ struct ofr_claim {
 };
 
 struct ofr_question {
-    const char *awaited;      /* the token of the lease that was last found taken, or "" */
+    struct ofr_bytes position;
+    const char *first, *awaited; /* tokens of leases, or "" */
+    bool wants_stale;
     double refresh_share;     /* a value in this last share of its TTL will not do */
     struct ofr_bytes damaged; /* the checksum of a record to be discarded, or empty */
 };
@@ -76,27 +88,33 @@ struct ofr_question {
 OFR_LOCKED bool ofr_call_ask(struct ofr_session *session, const struct ofr_claim *claim,
                              const struct ofr_question *question, ofr_reply_handler *handler,
                              void *context);
-/* Invalidates the key, and is GRANTED its lease. */
+/* Invalidates the key with this entry. Unless another `writer` has just set the key, it is GRANTED
+ * the lease, with the tags that the value is to have in `extra`. A writer of 0 always is. */
 OFR_LOCKED bool ofr_call_seize(struct ofr_session *session, const struct ofr_claim *claim,
-                               ofr_reply_handler *handler, void *context);
+                               struct ofr_bytes entry, uint64_t writer, ofr_reply_handler *handler,
+                               void *context);
 
 struct ofr_answer {
-    enum {
+    enum ofr_answer_kind {
         OFR_NO_ANSWER,
-        OFR_VALUE,   /* a record, and the ms that it has left or less than 0 for no expiry */
-        OFR_OUTCOME, /* a record that is not kept */
+        OFR_VALUE,   /* a record, and the ms that it has left */
+        OFR_OUTCOME, /* a record that is not kept, and 0 if a write has overtaken its load */
         OFR_GRANTED, /* the epoch and the stamp */
-        OFR_TAKEN    /* the holder's token, and the ms that its lease has left */
+        OFR_TAKEN,   /* the token of the lease to wait for, and the ms that it has left */
+        OFR_BARRED   /* the same for a lease whose outcome will be too old for this load */
     } kind;
     struct ofr_bytes bytes;
     long long number;
     bool deleted_foreign;
+    struct ofr_bytes extra; /* an expired record, or .data is NULL */
+    oneflight_duration expired_for;
 };
 
 struct ofr_answer ofr_read_answer(const redisReply *reply);
 
-/* Keeps the answer's bytes beyond the handler. The result is for freeReplyObject. */
-redisReply *ofr_take_answer_bytes(redisReply *reply);
+/* Keeps the answer's `bytes` or its `extra` beyond the handler. The result is for freeReplyObject.
+ */
+redisReply *ofr_take_answer_bytes(redisReply *reply, bool extra);
 
 OFR_LOCKED void ofr_call_renew(struct ofr_session *session, const struct ofr_claim *claim);
 OFR_LOCKED void ofr_call_release(struct ofr_session *session, const struct ofr_claim *claim);
@@ -110,30 +128,14 @@ enum { OFR_DROP_VALUE = 0, OFR_LEAVE_VALUE = -1 };
 struct ofr_publication {
     struct ofr_bytes record, added_tags;
     oneflight_duration lifetime;
+    oneflight_duration stale_for; /* how much longer Redis keeps it */
+    bool missing;
 };
+
+enum { OFR_OVERTAKEN = 0, OFR_PUBLISHED = 1, OFR_LEASE_VANISHED = 2 };
 
 OFR_LOCKED bool ofr_call_publish(struct ofr_session *session, const struct ofr_claim *claim,
                                  const struct ofr_publication *publication,
                                  ofr_reply_handler *handler, void *context);
-
-/* ---- Invalidations ---- */
-
-enum ofr_scope { OFR_KEYS = 'k', OFR_TAG = 't', OFR_EVERYTHING = 'c' };
-
-/* Who is sent its message: every process, none, or those with another number of partitions. */
-enum ofr_audience { OFR_TO_ALL, OFR_TO_NONE, OFR_TO_STRANGERS };
-
-/* The names are some keys, or one tag with a NUL behind it, or none. */
-OFR_LOCKED bool ofr_call_invalidate(struct ofr_session *session, enum ofr_scope scope,
-                                    enum ofr_audience audience, const struct ofr_bytes *names,
-                                    size_t count, ofr_reply_handler *handler, void *context);
-
-struct ofr_notice {
-    enum ofr_scope scope; /* EVERYTHING for what cannot be understood */
-    struct ofr_bytes name;
-    const char *sender; /* an id, or NULL */
-};
-
-struct ofr_notice ofr_read_notice(struct ofr_bytes message);
 
 #endif

@@ -7,15 +7,14 @@
 
 static const char magic[4] = {'1', 'F', 'L', 'T'};
 
-/* The same layout. A reader of version 1 alone would not see a stale limit, so a record that has
- * one is given a version that such a reader takes for a miss. */
-enum { PLAIN_VERSION = 1, LIMITED_VERSION = 2 };
+/* Versions 1 and 2 have the same layout. Records are written as version 2. */
+enum { FIRST_VERSION = 1, VERSION = 2 };
 
 /* Numbers are big-endian. */
 struct header {
     char magic[sizeof magic];
     uint8_t version, kind;
-    uint16_t extension_words; /* the last of `words`, which the first release takes for digests */
+    uint16_t extension_words; /* the last of `words` */
     char epoch[OFR_EPOCH_SIZE];
     uint64_t stamp;
     uint64_t ttl_ms;
@@ -65,7 +64,7 @@ char *ofr_record_encode(const struct ofr_record *record, struct ofr_bytes key, s
         limited || named ? (sizeof extension + names_size + WORD - 1) / WORD : 0;
     size_t words = record->tags.size / WORD + extension_words;
     struct header header = {
-        .version = limited ? LIMITED_VERSION : PLAIN_VERSION,
+        .version = VERSION,
         .kind = (uint8_t)record->kind,
         .extension_words = htobe16((uint16_t)extension_words),
         .stamp = htobe64(record->stamp),
@@ -128,7 +127,7 @@ bool ofr_record_decode(struct ofr_record *record, struct ofr_bytes key, struct o
     size_t rest = body - sizeof header, words = be32toh(header.words);
     size_t extension_words = be16toh(header.extension_words);
     if (memcmp(header.magic, magic, sizeof magic) != 0 ||
-        (header.version != PLAIN_VERSION && header.version != LIMITED_VERSION) ||
+        (header.version != FIRST_VERSION && header.version != VERSION) ||
         memcmp(stored.data + body, &sum, sizeof sum) != 0 || header.kind > OFR_KIND_OVERSIZED ||
         words > rest / WORD || extension_words > words)
         return false;

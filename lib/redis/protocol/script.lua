@@ -1,12 +1,16 @@
 -- All that a tier does to Redis, each operation in one atomic step. docs/redis-format.md describes
 -- the keys. Processes of different releases run their own copies of this against the same keys.
-local state, value, lease, outcome = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local operation, fresh_epoch, channels = ARGV[1], ARGV[2], ARGV[3]
+local state, prefix = KEYS[1], KEYS[1]:sub(1, -6)
+local value, lease = prefix .. 'v:' .. ARGV[4], prefix .. 'l:' .. ARGV[4]
+local log_key, extra = prefix .. 'log', prefix .. ARGV[5]
+-- A node that is importing the slot accepts only calls that declare a single key.
+local interim = #KEYS == 1
 
-local REMEMBERED_TAGS = 65536
-local HEADER_SIZE, CHECKSUM_SIZE = 48, 8
-local VALUE, OUTCOME, GRANTED, TAKEN = 1, 2, 3, 4
-local UNKNOWN_SERVER = string.rep('\0', 8)
+local REMEMBERED_TAGS, LOG_BYTES, HEADER_SIZE, CHECKSUM_SIZE = 65536, 2 ^ 19, 48, 8
+local VALUE, OUTCOME, GRANTED, TAKEN, BARRED = 1, 2, 3, 4, 5
+local ETERNITY, INTERIM_MS, MIXED_MS, CONTEST_MS = 2 ^ 43, 60000, 10000, 1000
+local BEHIND = {err = 'BEHIND the server lacks invalidations that this process has heard'}
 
 -- The fields of a hash. A key of another type has none.
 local function fields(key, ...)
@@ -14,24 +18,17 @@ local function fields(key, ...)
   return found.err and {} or found
 end
 
--- The server's time in milliseconds, or nil without the right to it.
-local function time()
-  local now = redis.pcall('TIME')
-  return not now.err and now[1] * 1000 + math.floor(now[2] / 1000) or nil
-end
+---- Records ----
 
--- Whatever is from another epoch is void, so losing `state` errs on the safe side. So does finding
--- it on another server: a snapshot or a replica may lack the latest invalidations.
+-- Whatever is from another epoch is void, so losing `state` errs on the safe side.
 local function current()
   local found = fields(state, 'epoch', 'clock', 'floor')
   local epoch, clock, floor = found[1], tonumber(found[2]), tonumber(found[3])
-  local server = fresh_epoch:sub(1, 8)
-  if epoch and #epoch == 16 and clock and floor
-      and (server == UNKNOWN_SERVER or server == epoch:sub(1, 8)) then
+  if epoch and #epoch == 16 and clock and floor then
     return {epoch = epoch, clock = clock, floor = floor}
   end
   redis.call('UNLINK', state)
-  redis.call('HSET', state, 'epoch', fresh_epoch, 'clock', 0, 'floor', 0, 'began', time() or '')
+  redis.call('HSET', state, 'epoch', fresh_epoch, 'clock', 0, 'floor', 0)
   return {epoch = fresh_epoch, clock = 0, floor = 0}
 end
 
@@ -47,26 +44,38 @@ local function valid(now, epoch, stamp, tags)
   return true
 end
 
--- A record's TTL if it is valid for its own tags and the asker's. If not, nil and whether it is
--- foreign. The checksum is left to the asker.
+-- The key's record without its envelope, and for how many ms Redis keeps it after its expiry.
+local function stored()
+  local record = redis.pcall('GET', value)
+  if type(record) ~= 'string' or #record < 13 or record:sub(1, 5) ~= '1FLT\3' then
+    return record, 0
+  end
+  return record:sub(14), (struct.unpack('>I8', record, 6))
+end
+
+-- Returns a record's TTL if it is valid for its own tags and the asker's, and then its own tags,
+-- or nil for foreign data. The asker verifies the checksum.
 local function inspect(now, record, tags)
   if type(record) ~= 'string' or #record < HEADER_SIZE + CHECKSUM_SIZE
       or not record:sub(1, 5):find('1FLT[\1\2]') then
-    return nil, true
+    return
   end
-  local epoch, stamp, ttl, _, count = struct.unpack('>c16I8I8i4I4', record, 9)
-  if HEADER_SIZE + 8 * count + CHECKSUM_SIZE > #record then return nil, true end
-  local own = record:sub(HEADER_SIZE + 1, HEADER_SIZE + 8 * count)
-  return valid(now, epoch, stamp, own .. tags) and ttl or nil, false
+  local extension, epoch, stamp, ttl, _, words = struct.unpack('>I2c16I8I8i4I4', record, 7)
+  if HEADER_SIZE + 8 * words + CHECKSUM_SIZE > #record then return end
+  local own = record:sub(HEADER_SIZE + 1, HEADER_SIZE + 8 * math.max(0, words - extension))
+  return valid(now, epoch, stamp, own .. tags) and ttl, own
 end
 
--- Ends a lease, wakes its waiters and returns their number. A full Redis lets a script that has
--- deleted something go on to write, which is why the operations that must not fail start here.
-local function revoke(key)
-  local names, woken = redis.pcall('HKEYS', key), 0
-  redis.call('DEL', key)
-  for _, name in ipairs(names) do
-    if name:sub(1, 1) == 'w' then
+---- Leases ----
+-- An overtaken lease lasts until its loader is done. The next load moves it to `prior` and runs
+-- beside it, and further loads wait, so a key never has more than two queries at once.
+
+-- Wakes the waiters, except those that wait for the lease `spared`, and returns their number.
+local function wake(key, spared)
+  local woken = 0
+  for _, name in ipairs(redis.pcall('HKEYS', key)) do
+    if name:sub(1, 1) == 'w' and not (spared and fields(key, name)[1] == spared) then
+      redis.call('HDEL', key, name)
       redis.call('PUBLISH', channels .. name:sub(2, 33), name:sub(34))
       woken = woken + 1
     end
@@ -74,8 +83,19 @@ local function revoke(key)
   return woken
 end
 
-local function holds(token)
-  return fields(lease, 'token')[1] == token
+local function overtake(key)
+  local holder, prior = unpack(fields(key, 'token', 'prior'))
+  if holder then redis.call('HDEL', key, 'epoch') end
+  if holder and not prior then wake(key) end
+end
+
+-- Ends one of the key's two leases, and returns how many waiters it has woken.
+local function finish(token, holder, prior)
+  local other = token == holder and prior or token == prior and holder
+  local woken = wake(lease, other)
+  redis.call('HDEL', lease, token == holder and 'token' or 'prior')
+  if not other then redis.call('DEL', lease) end
+  return woken
 end
 
 local function lease_valid(now, tags)
@@ -83,178 +103,336 @@ local function lease_valid(now, tags)
   return valid(now, found[1], tonumber(found[2]), (found[3] or '') .. tags)
 end
 
--- Whether the holder has lost its connection, and with it the means to publish or release. The
+-- The token, unless its holder has lost its connection and so can neither publish nor release. The
 -- count is believed only if it shows the asker, for a proxy may keep subscriptions to itself.
-local function gone(holder_inbox, inbox)
+local function living(token, holder_inbox, inbox)
+  if not token or #token ~= 32 or not holder_inbox then return false end
   local counts = redis.pcall('PUBSUB', 'NUMSUB', channels .. holder_inbox, channels .. inbox)
-  return counts[2] == 0 and counts[4] ~= 0
+  return (counts[2] ~= 0 or counts[4] == 0) and token
 end
 
-local function grant(now, token, inbox, lease_ms, tags)
-  redis.call('HSET', lease, 'token', token, 'inbox', inbox,
-    'epoch', now.epoch, 'stamp', now.clock, 'tags', tags)
+local function grant(now, token, inbox, lease_ms, tags, prior, prior_inbox)
+  redis.call('HSET', lease, 'token', token, 'inbox', inbox, 'epoch', now.epoch, 'stamp', now.clock,
+    'tags', tags, unpack(prior and {'prior', prior, 'prior_inbox', prior_inbox} or {}))
   redis.call('PEXPIRE', lease, lease_ms)
 end
 
--- How many subscribers have this number of partitions, and how many another. Nothing without the
--- right to count.
-local function census(partitions)
-  local counts = redis.pcall('PUBSUB', 'NUMSUB',
-    channels .. 'all', channels .. 'partitioned', channels .. 'partitions=' .. partitions)
-  if counts.err then return end
-  local same = partitions == '1' and counts[2] - counts[4] or counts[6]
-  return same, counts[2] - same
+---- The log of invalidations ----
+-- An entry is the message that was published for it; notice.h has the layout.
+
+local log
+
+local function number_of(entry) return (struct.unpack('>I5', entry, 25)) end
+local function entry_at(number) return fields(log_key, number)[1] end
+
+local function has(position)
+  local first, entry = unpack(fields(log_key, 'first', number_of(position)))
+  return number_of(position) < (tonumber(first) or 0) or entry and entry:sub(1, 33) == position
 end
 
-local operations = {}
-
--- Fails on a server that this client cannot work with: a replica, the wrong node, too few rights.
--- Returns the epoch's age in ms, or less than 0 if that is unknown, and the census.
-function operations.hello(partitions)
-  redis.call('DEL', outcome)
-  redis.call('PUBLISH', channels .. 'hello', '')
-  current()
-  local began, now = tonumber(fields(state, 'began')[1]), time()
-  local same, others = census(partitions)
-  return {began and now and now - began or -1, same or 0, others or 0}
+-- A full Redis lets a script go on writing once it has deleted, if only nothing.
+local function open_log()
+  redis.pcall('HDEL', log_key, '')
+  local found = fields(log_key, 'head', 'first', 'mark', 'bytes')
+  log = {head = tonumber(found[1]), first = tonumber(found[2]),
+    mark = tonumber(found[3]), bytes = tonumber(found[4])}
+  if log.head and log.first and log.mark and log.bytes then return end
+  redis.call('UNLINK', log_key)
+  log = {head = 0, first = 1, mark = 0, bytes = 0}
 end
 
--- `awaited` is the lease that the asker last found taken, and `outcome` is named after it. A value
--- in the last `share` millionths of its life does not satisfy the asker. `damaged` is the checksum
--- of a record that the asker has rejected.
-function operations.ask(token, inbox, lease_ms, tags, awaited, share, damaged)
-  local now = current()
-  if awaited ~= '' then
-    local record = fields(outcome, 'record')[1]
-    if record then
-      if redis.call('HINCRBY', outcome, 'readers', -1) <= 0 then redis.call('DEL', outcome) end
-      if inspect(now, record, tags) and redis.pcall('GET', value) ~= record then
-        return {OUTCOME, record, 0, 0}
-      end
-    end
+local function store(entry)
+  log.head, log.mark = struct.unpack('>I5I4', entry, 25)
+  log.bytes = log.bytes + #entry
+  redis.call('HSET', log_key, log.head, entry)
+  return entry
+end
+
+local function append(entry)
+  local mark = (log.mark * 1000003 + struct.unpack('>I4', entry, 21)) % 2 ^ 32
+  return store(entry:sub(1, 24) .. struct.pack('>I5I4', log.head + 1, mark) .. entry:sub(34))
+end
+
+local function close_log()
+  while log.bytes > LOG_BYTES and log.first < log.head do
+    log.bytes = log.bytes - #(entry_at(log.first) or '')
+    redis.call('HDEL', log_key, log.first)
+    log.first = log.first + 1
   end
-
-  local record, foreign = redis.pcall('GET', value), 0
-  if record then
-    local ttl, unreadable = inspect(now, record, tags)
-    if ttl and record:sub(-CHECKSUM_SIZE) ~= damaged then
-      local left = redis.call('PTTL', value)
-      if left < 0 or left > ttl * share / 1e6 or (awaited ~= '' and not holds(awaited)) then
-        return {VALUE, record, left, 0}
-      end
-    else
-      redis.call('UNLINK', value)
-      foreign = unreadable and 1 or 0
-    end
-  end
-
-  local left = redis.call('PTTL', lease)
-  if left ~= -2 then
-    local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
-    if holder and #holder == #token and left >= 0 and lease_valid(now, tags)
-        and not (holder_inbox and gone(holder_inbox, inbox)) then
-      redis.call('HSET', lease, 'w' .. inbox .. token, '')
-      return {TAKEN, holder, left, foreign}
-    end
-    revoke(lease)
-  end
-  grant(now, token, inbox, lease_ms, tags)
-  return {GRANTED, now.epoch, now.clock, foreign}
-end
-
--- Invalidates the key and takes its lease, for a write. The first HSET is there to fail on a full
--- server, which the deletions would get past.
-function operations.seize(token, inbox, lease_ms, tags, key)
-  local now = current()
-  redis.call('HSET', state, 'clock', now.clock)
-  redis.call('UNLINK', value)
-  redis.call('PUBLISH', channels .. 'all', 'k' .. inbox .. key)
-  revoke(lease)
-  grant(now, token, inbox, lease_ms, tags)
-  return {GRANTED, now.epoch, now.clock, 0}
-end
-
-function operations.renew(token, lease_ms)
-  if not holds(token) then return 0 end
-  if lease_valid(current(), '') then return redis.call('PEXPIRE', lease, lease_ms) end
-  revoke(lease)
-  return 0
-end
-
-function operations.release(token)
-  return holds(token) and revoke(lease) or 0
-end
-
--- `keep` is the record's lifetime in ms, 'forever', 'drop' (it is not kept, and nor is the value
--- that it was to refresh) or 'leave' (that value stays). What the waiters might not find under
--- `value` is held for them alone, until all have read it or `linger` has passed. `tags` are those
--- that the loader added.
-function operations.publish(token, record, keep, linger, tags)
-  if not holds(token) then return 0 end
-  local accepted = lease_valid(current(), tags)
-  local woken = revoke(lease)
-  if not accepted then return 0 end
-
-  local lifetime = keep == 'forever' and math.huge or tonumber(keep) or 0
-  if keep == 'forever' then
-    redis.call('SET', value, record)
-  elseif lifetime > 0 then
-    redis.call('SET', value, record, 'PX', keep)
-  elseif keep == 'drop' then
-    redis.call('UNLINK', value)
-  end
-  if woken > 0 and lifetime < tonumber(linger) then
-    redis.call('HSET', outcome, 'record', record, 'readers', woken)
-    redis.call('PEXPIRE', outcome, linger)
-  end
-  return 1
-end
-
--- The function that sends an invalidation's message. `audience` is 'all', 'none', or a number of
--- partitions if the message is only for processes with another number.
-local function announcer(kind, sender, audience)
-  local wanted = audience == 'all' or audience ~= 'none' and select(2, census(audience)) ~= 0
-  return function(name)
-    if wanted then redis.call('PUBLISH', channels .. 'all', kind .. sender .. name) end
-  end
-end
-
--- KEYS has a value and a lease for each key. A message goes ahead of the wake-ups, so that a waiter
--- knows of it when it takes the lease.
-function operations.keys(sender, audience)
-  local announce = announcer('k', sender, audience)
-  local start = #state - #'state' + #'v:' + 1
-  for i = 2, #KEYS, 2 do
-    redis.call('UNLINK', KEYS[i])
-    announce(KEYS[i]:sub(start))
-    revoke(KEYS[i + 1])
-  end
-  return 1
+  redis.call('HSET', log_key, 'head', log.head, 'first', log.first, 'mark', log.mark,
+    'bytes', log.bytes)
 end
 
 -- 't<tag>' holds the time of a tag's last invalidation and 'n<time>' leads back to it, so that the
 -- oldest can be forgotten. `floor` then voids all that it might have applied to.
-function operations.tag(sender, audience, name, tag)
-  redis.pcall('HDEL', state, '') -- deletes nothing; see revoke
+local function invalidate_tag(tag)
   local at = current().clock + 1
   local previous = redis.call('HGET', state, 't' .. tag)
   if previous then redis.call('HDEL', state, 'n' .. previous) end
   redis.call('HSET', state, 'clock', at, 't' .. tag, at, string.format('n%d', at), tag)
-
   local slot = string.format('n%d', at - REMEMBERED_TAGS)
   local oldest = redis.call('HGET', state, slot)
   if oldest then
     redis.call('HDEL', state, slot, 't' .. oldest)
     redis.call('HSET', state, 'floor', at - REMEMBERED_TAGS)
   end
-  announcer('t', sender, audience)(name)
+end
+
+-- The message goes ahead of the wake-ups, so that a waiter knows of it when it takes the lease.
+local function invalidate(entry, digest)
+  redis.call('PUBLISH', channels .. 'all', append(entry))
+  local scope = entry:sub(1, 1)
+  if scope == 'k' then
+    redis.call('UNLINK', prefix .. 'v:' .. entry:sub(34))
+    overtake(prefix .. 'l:' .. entry:sub(34))
+  elseif scope == 't' then
+    invalidate_tag(digest)
+  else
+    redis.call('UNLINK', state)
+  end
+end
+
+-- Release 0.2 does not number its invalidations, but its heartbeat deletes the key `extra`. That
+-- key's TTL therefore tells for how many ms the log has been complete.
+local function complete_for(untouched)
+  if interim then return redis.call('DEL', extra) + ETERNITY end
+  redis.call('SET', extra, '', 'NX', 'PX', untouched and ETERNITY / 2 or ETERNITY)
+  return ETERNITY - redis.call('PTTL', extra)
+end
+
+-- Sends a probe back to its process, with the log's entries from the number `from` on.
+local function echo(inbox, serial, from, doubt, age)
+  local mixed = age < MIXED_MS and 1 or 0
+  if tonumber(fields(log_key, 'mixed')[1]) ~= mixed then
+    redis.call('HSET', log_key, 'mixed', mixed)
+  end
+  local parts = {struct.pack('>I4BB', serial, doubt and 1 or 0, mixed)}
+  for number = from, log.head do
+    local entry = entry_at(number)
+    parts[#parts + 1] = struct.pack('>I4', #entry) .. entry
+  end
+  redis.call('PUBLISH', channels .. inbox, table.concat(parts))
+  for _, key in ipairs(interim and {state, log_key} or {}) do redis.call('PEXPIRE', key, MIXED_MS) end
+end
+
+-- Whether processes of release 0.2 with another number of partitions are subscribed.
+local function strangers(partitions, age)
+  local counts = redis.pcall('PUBSUB', 'NUMSUB',
+    channels .. 'all', channels .. 'partitioned', channels .. 'partitions=' .. partitions)
+  if counts.err then return false end
+  return counts[4] > counts[6] or partitions ~= '1' and counts[6] == 0 and counts[2] > 1
+    and age < MIXED_MS
+end
+
+---- The operations ----
+
+local operations = {}
+
+-- The arguments are pairs of an entry and, for a tag, its digest.
+function operations.invalidate(...)
+  local given = {...}
+  open_log()
+  for i = 1, #given, 2 do invalidate(given[i], given[i + 1]) end
+  close_log()
   return 1
 end
 
-function operations.clear(sender, audience)
-  redis.call('UNLINK', state)
-  announcer('c', sender, audience)('')
-  return 1
+function operations.probe(inbox, serial, position)
+  if not has(position) then return BEHIND end
+  open_log()
+  echo(inbox, serial, log.head, false, complete_for())
+  return 0
 end
 
-return operations[operation](unpack(ARGV, 4))
+-- Brings a process and the log into step; probe.h explains the cases. The further arguments are the
+-- end of its journal, as for `invalidate`. Returns how many entries the log lacked, or -1 to ask
+-- for more of the journal.
+function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ...)
+  local tail, restored, common, from = {...}, 0, nil, nil
+  open_log()
+  local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
+  local epoch, here = fields(state, 'epoch')[1], fresh_epoch:sub(1, 8)
+  local age = complete_for(log.head == 0 and not epoch)
+  if agreed and agreed ~= partitions or not agreed and strangers(partitions, age) then
+    return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
+  end
+  local moved = here ~= string.rep('\0', 8) and (server or epoch or here):sub(1, 8) ~= here
+  local unnumbered = #tail > 0 and age < away_ms + MIXED_MS
+  local witness = facts:find('w') and not unnumbered
+
+  for i = #tail - 1, 1, -2 do
+    from = entry_at(number_of(tail[i])) == tail[i] and number_of(tail[i])
+    common = (from or absorbed and absorbed:find(tail[i]:sub(17, 33), 1, true)) and i
+    if common then break end
+  end
+  if common then
+    local known, voided = {}, not from
+    for number = (from or log.first - 1) + 1, common + 2 < #tail and log.head or 0 do
+      local entry = entry_at(number)
+      known[entry:sub(17, 24)], voided = true, voided or entry:sub(1, 1) == '?'
+    end
+    for i = common + 2, #tail, 2 do
+      if not known[tail[i]:sub(17, 24)] then
+        invalidate(tail[i], tail[i + 1])
+        restored = restored + 1
+      end
+    end
+    local last = tail[#tail - 1]
+    if from and entry_at(number_of(last)) == last then from = number_of(last) end
+    if not witness and (moved or restored > 0 and not voided) then invalidate(void) end
+  elseif #tail == 0 then
+    if moved then invalidate(void) elseif log.head == 0 then append(void) end
+    from = log.head
+  elseif not facts:find('a') then
+    return -1
+  elseif witness and log.head == 0 then
+    redis.call('UNLINK', state)
+    log.first = number_of(tail[1])
+    for i = 1, #tail, 2 do store(tail[i]) end
+    from = log.head
+  elseif not (facts:find('s') and number_of(tail[#tail - 1]) < log.first) then
+    local ids = {(absorbed or ''):sub(-8192)}
+    for i = math.max(1, #tail - 511), #tail, 2 do ids[#ids + 1] = tail[i]:sub(17, 33) end
+    redis.call('HSET', log_key, 'absorbed', table.concat(ids))
+    invalidate(void)
+  end
+
+  redis.call('HSET', log_key, 'partitions', partitions)
+  if here ~= string.rep('\0', 8) then redis.call('HSET', log_key, 'server', here) end
+  current()
+  echo(inbox, serial, from or log.head, unnumbered or not from, age)
+  close_log()
+  return restored
+end
+
+-- `first` is the lease that the asker first found taken, and `awaited` the one whose outcome, in
+-- `extra`, it waits for. A lease that is later than `first` began after the asker's get, so its
+-- outcome will do even if it has been overtaken. A value in the last `share` millionths of its life
+-- does not satisfy the asker. `damaged` is the checksum of a record that the asker has rejected.
+function operations.ask(token, inbox, lease_ms, tags, position, first, awaited, share, damaged,
+                        wants_stale)
+  if not has(position) then return BEHIND end
+  local now, firm = current(), awaited ~= '' and awaited ~= first
+  local record, kept_ms = stored()
+  local outcome, overtaken = unpack(awaited ~= '' and fields(extra, 'record', 'overtaken') or {})
+  if outcome then
+    if redis.call('HINCRBY', extra, 'readers', -1) <= 0 then redis.call('DEL', extra) end
+    local sound = inspect(now, outcome, tags)
+    if sound and outcome ~= record or firm and not sound then
+      return {OUTCOME, outcome, sound and not overtaken and 1 or 0, 0}
+    end
+  end
+
+  local foreign, stale, life = 0, nil, nil
+  if record then
+    local ttl, own = inspect(now, record, tags)
+    if ttl and record:sub(-CHECKSUM_SIZE) ~= damaged then
+      life = redis.call('PTTL', value)
+      life = life < 0 and 2 * ETERNITY or life - kept_ms
+      if life > ttl * share / 1e6
+          or life >= 0 and awaited ~= '' and fields(lease, 'token')[1] ~= awaited then
+        return {VALUE, record, life, 0}
+      end
+      if outcome == record then return {OUTCOME, outcome, 1, 0} end
+      stale = life <= 0 and wants_stale == '1' and record or nil
+    else
+      redis.call('UNLINK', value)
+      foreign = own and 0 or 1
+    end
+  end
+
+  local left, prior, prior_inbox = redis.call('PTTL', lease), nil, nil
+  if left ~= -2 then
+    local found = left < 0 and {} or fields(lease, 'token', 'inbox', 'prior', 'prior_inbox')
+    local holder = living(found[1], found[2], inbox)
+    prior, prior_inbox = living(found[3], found[4], inbox), found[4]
+    local open = holder and lease_valid(now, tags)
+    if open or holder and prior then
+      local chosen = firm and awaited == prior and prior
+        or (open or awaited == holder or first ~= '' and first ~= holder) and holder
+      redis.call('HSET', lease, 'w' .. inbox .. token, chosen or '')
+      return {chosen and TAKEN or BARRED, chosen or holder, left, foreign, stale, life}
+    end
+    if holder then prior, prior_inbox = holder, found[2] end
+    wake(lease)
+    redis.call('DEL', lease)
+  end
+  grant(now, token, inbox, lease_ms, tags, prior, prior_inbox)
+  return {GRANTED, now.epoch, now.clock, foreign, stale, life}
+end
+
+-- Whether another writer has set the key within CONTEST_MS. `extra` has the latest writer, and how
+-- long that of the one before still counted when it wrote.
+local function contested(writer)
+  local latest, left = unpack(fields(extra, 'writer', 'left'))
+  local ttl = redis.call('PTTL', extra)
+  left = not latest and 0 or latest ~= writer and ttl or (tonumber(left) or 0) + ttl - CONTEST_MS
+  redis.call('DEL', extra)
+  redis.call('HSET', extra, 'writer', writer, 'left', left)
+  redis.call('PEXPIRE', extra, CONTEST_MS)
+  return left > 0
+end
+
+-- Invalidates the key and takes its lease, for a write, and tells the tags of the old value. The
+-- first HSET is there to fail on a full server, which the deletions would get past.
+function operations.seize(token, inbox, lease_ms, tags, writer, entry)
+  local now = current()
+  redis.call('HSET', state, 'clock', now.clock)
+  local ttl, old_tags = inspect(now, (stored()), '')
+  operations.invalidate(entry, '')
+  if writer ~= '' and contested(writer) then return 1 end
+  local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
+  wake(lease)
+  redis.call('DEL', lease)
+  tags = tags == '' and ttl and old_tags or tags
+  grant(now, token, inbox, lease_ms, tags, holder_inbox and holder, holder_inbox)
+  return {GRANTED, now.epoch, now.clock, 0, tags, 0}
+end
+
+function operations.renew(token, lease_ms)
+  if fields(lease, 'token')[1] ~= token then return 0 end
+  if not lease_valid(current(), '') then overtake(lease) end
+  return redis.call('PEXPIRE', lease, lease_ms)
+end
+
+function operations.release(token)
+  local holder, prior = unpack(fields(lease, 'token', 'prior'))
+  return (token == holder or token == prior) and finish(token, holder, prior) or 0
+end
+
+-- `life` is how many ms the record is fresh: -1 if it is not kept, and 0 if nor is the value that
+-- it was to refresh. With `kept_ms` it goes into an envelope, unless release 0.2 has to read it.
+-- What the waiters might not find under `value` is held for them alone, until all have read it or
+-- `linger` has passed. Returns 1 if the lease held, 0 if it was overtaken, and 2 if it has vanished.
+function operations.publish(token, record, life, kept_ms, linger, added_tags)
+  local holder, prior = unpack(fields(lease, 'token', 'prior'))
+  if token ~= holder and token ~= prior then
+    return (holder or redis.call('PTTL', value) ~= -2) and 0 or 2
+  end
+  local accepted = token == holder and lease_valid(current(), added_tags)
+  local woken, wrapped = finish(token, holder, prior), record
+  life = accepted and tonumber(life) or -1
+  if interim then life, kept_ms = math.min(life, INTERIM_MS), kept_ms ~= '' and 0 or '' end
+  local expiry = life
+  if life > 0 and kept_ms ~= '' and fields(log_key, 'mixed')[1] ~= '1' then
+    wrapped, expiry = '1FLT\3' .. struct.pack('>I8', kept_ms) .. record, life + kept_ms
+  elseif life > 0 and record:byte(6) ~= 0 then
+    life = 0 -- release 0.2 would take a missing row for damage
+  end
+
+  if life == 0 then
+    redis.call('UNLINK', value)
+  elseif life >= ETERNITY then
+    redis.call('SET', value, wrapped)
+  elseif life > 0 then
+    redis.call('SET', value, wrapped, 'PX', string.format('%d', expiry))
+  end
+  if woken > 0 and life < tonumber(linger) then
+    redis.call('HSET', extra, 'record', record, 'readers', woken,
+      unpack(accepted and {} or {'overtaken', 1}))
+    redis.call('PEXPIRE', extra, linger)
+  end
+  return accepted and 1 or 0
+end
+
+return operations[operation](unpack(ARGV, 6))
