@@ -1,4 +1,4 @@
-"""Upsets Redis under a busy fleet, and counts what the database sees. See docs/cluster.md."""
+"""Upsets Redis under a busy fleet, and counts what the database sees."""
 
 from __future__ import annotations
 
@@ -6,72 +6,23 @@ import argparse
 import re
 import sys
 import time
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import fleet as members
 from servers import Server, Site, start_cluster, wait_for
 
 PROCESSES = 8
 KEYS = 500
 WINDOW = 0.5  # seconds, for the peak
+GRACE = 30.0
 
 
-class Fleet:
-    def __init__(self, site: Site, member: Path) -> None:
-        self.site, self.member = site, member
-        self.outputs = [site.folder / f"member-{i}" for i in range(PROCESSES)]
-        self.queries: list[float] = []
-        self.writes: list[tuple[float, int]] = []
-        self.totals: Counter[str] = Counter()
-        self.began = self.back = self.ended = 0.0
-
-    def start(self, url: str, grace_ms: int = 0) -> None:
-        """Returns when every cache is warm, and the upset is to begin."""
-        database = self.site.folder / "database"
-        self.members = [
-            self.site.spawn([self.member.resolve(), url, database, str(seed), str(grace_ms)], output)
-            for seed, output in enumerate(self.outputs)
-        ]
-        wait_for(self.is_ready, "the fleet to start")
-        time.sleep(1)
-        self.began = time.monotonic()
-
-    def is_ready(self) -> bool:
-        if any(member.poll() is not None for member in self.members):
-            raise SystemExit("a process of the fleet has failed")
-        return all("ready" in output.read_text() for output in self.outputs)
-
-    def tell(self, line: str) -> None:
-        for member in self.members:
-            print(line, file=member.stdin, flush=True)
-
-    def finish(self) -> None:
-        """Gives the fleet two seconds more of writes, and two without."""
-        time.sleep(2)
-        self.tell("rest")
-        time.sleep(2)
-        self.ended = time.monotonic()
-        self.tell("finish")
-        if any([member.wait() for member in self.members]):
-            raise SystemExit("a process of the fleet has failed")
-        for output in self.outputs:
-            for kind, *numbers in map(str.split, output.read_text().splitlines()):
-                if kind == "query":
-                    self.queries.append(float(numbers[0]))
-                elif kind == "write":
-                    self.writes.append((float(numbers[0]), int(numbers[1])))
-                elif numbers:
-                    self.totals[kind] += int(numbers[0])
-        self.queries.sort()
-
-    def count(self, start: float, end: float) -> int:
-        return bisect_left(self.queries, end) - bisect_left(self.queries, start)
-
-    def written(self, start: float, end: float) -> int:
-        return sum(keys for at, keys in self.writes if start <= at < end)
+class Fleet(members.Fleet):
+    def start(self, url: str, grace: float = 0, partitions: int = 1) -> None:
+        self.start_each([url] * PROCESSES, [grace] * PROCESSES, partitions)
 
     def peak(self) -> int:
         starts = (at for at in self.queries if self.began <= at < self.ended)
@@ -82,9 +33,9 @@ def rest(site: Site, fleet: Fleet) -> None:
     fleet.start(Server(site).url)
 
 
-def cut(site: Site, fleet: Fleet) -> None:
+def cut(site: Site, fleet: Fleet, partitions: int = 1) -> None:
     redis = Server(site)
-    fleet.start(redis.url)
+    fleet.start(redis.url, partitions=partitions)
     redis("CLIENT", "KILL", "TYPE", "pubsub")
 
 
@@ -121,23 +72,23 @@ def split(site: Site, fleet: Fleet) -> None:
     old("REPLICAOF", "127.0.0.1", new.port)
 
 
-def sentinel(site: Site, fleet: Fleet) -> None:
+def sentinel(site: Site, fleet: Fleet, grace: float = 0) -> None:
     primary = Server(site)
     replica = primary.add_replica()
     settings = [f"sentinel monitor m 127.0.0.1 {primary.port} 1"]
     watcher = Server(site, *settings, "sentinel down-after-milliseconds m 1000", sentinel=True)
     wait_for(lambda: "link-status\nok" in watcher("SENTINEL", "REPLICAS", "m"), "the sentinel")
-    fleet.start(f"{watcher.url}?master_name=m")
+    fleet.start(f"{watcher.url}?master_name=m", grace)
     primary.kill()
     wait_for(lambda: replica("ROLE").startswith("master"), "the failover")
     time.sleep(1)
 
 
-def node(site: Site, fleet: Fleet) -> None:
+def node(site: Site, fleet: Fleet, grace: float = 0) -> None:
     primary, replica = start_cluster(site, 2)
     replica("CLUSTER", "REPLICATE", primary("CLUSTER", "MYID"))
     wait_for(lambda: str(replica.port) in primary("CLUSTER", "SLOTS"), "the replica")
-    fleet.start(primary.url)
+    fleet.start(primary.url, grace)
     primary.kill()
     time.sleep(1)
     replica("CLUSTER", "FAILOVER", "TAKEOVER")
@@ -158,23 +109,23 @@ def migrate(site: Site, fleet: Fleet) -> None:
         server("CLUSTER", "SETSLOT", slot, "NODE", ids[1])
 
 
-def down(site: Site, fleet: Fleet, grace_ms: int = 0) -> None:
+def down(site: Site, fleet: Fleet, grace: float = 0) -> None:
     redis = Server(site)
-    fleet.start(redis.url, grace_ms)
+    fleet.start(redis.url, grace)
     redis.kill()
     time.sleep(10)
-    fleet.back = time.monotonic()
     redis.start()
 
 
-def grace(site: Site, fleet: Fleet) -> None:
-    down(site, fleet, 30_000)
+def lapse(site: Site, fleet: Fleet) -> None:
+    """The grace period ends while Redis is still down."""
+    down(site, fleet, 8)
 
 
 def both(site: Site, fleet: Fleet) -> None:
     """Every process has every key at first, and the grace period ends halfway."""
     redis = Server(site)
-    fleet.start(redis.url, 2000)
+    fleet.start(redis.url, 2)
     fleet.tell("rest")
     time.sleep(0.5)
     fleet.tell("warm")
@@ -191,56 +142,59 @@ class Row:
     title: str
     upset: Callable[[Site, Fleet], None]
     most: int | None = None  # for the peak
+    oldest: float = members.TRUST  # by the table of staleness
 
 
-ROWS = [
-    Row("Nothing happens", rest, 50),
-    Row("The connections are cut", cut, 50),
-    Row("Redis is paused for 1.5 s", pause, 100),
-    Row("Redis refuses writes for 2 s", refuse, 100),
-    Row("The old primary takes writes for 4 s more", split),
-    Row("The primary dies under Sentinel", sentinel),
-    Row("The cluster node in the URL dies", node),
-    Row("The slot migrates", migrate, 600),
-    Row("Redis is down for 10 s", down),
-    Row("The same, within a grace period", grace, 600),
-    Row("Redis and the database are down for 4 s", both),
-]
+GRACED = members.TRUST + GRACE
+ROWS = {
+    "rest": Row("Nothing happens", rest, 50),
+    "cut": Row("The connections are cut", cut, 50),
+    "partitions": Row("The same with 4 partitions", partial(cut, partitions=4), 100),
+    "pause": Row("Redis is paused for 1.5 s", pause, 100),
+    "migrate": Row("The slot migrates", migrate, 100),
+    "split": Row("The old primary takes writes for 4 s more", split, 100, 4 + members.TRUST),
+    "refuse": Row("Redis refuses writes for 2 s", refuse),
+    "sentinel": Row("The primary dies under Sentinel", sentinel),
+    "sentinel-grace": Row("The same within a grace period", partial(sentinel, grace=GRACE), 100, GRACED),
+    "node": Row("The cluster node in the URL dies", node),
+    "node-grace": Row("The same within a grace period", partial(node, grace=GRACE), 100, GRACED),
+    "down": Row("Redis is down for 10 s", down),
+    "down-grace": Row("The same within a grace period", partial(down, grace=GRACE), 100, GRACED),
+    "lapse": Row("The same with a grace period of 8 s", lapse, None, 8 + members.TRUST),
+    "both": Row("Redis and the database are down for 4 s", both),
+}
 
 
-def run(row: Row, member: Path, judge_peak: bool) -> bool:
+def run(row: Row, member: Path, judge_speed: bool) -> bool:
     with Site() as site:
-        fleet = Fleet(site, member)
+        fleet = Fleet(site, member, members.Traffic(KEYS, gets=1000, writes=1))
         row.upset(site, fleet)
         fleet.finish()
-    peak, totals = fleet.peak(), fleet.totals
-    faults = {
-        f"the peak is over {row.most}": judge_peak and row.most is not None and peak > row.most,
-        "gets failed": totals["failed"] > 0,
-        "old copies remain": totals["old"] > 0,
-        "not all have reconnected": totals["connected"] < PROCESSES,
-    }
-    notes = [f"FAILED: {fault}" for fault, found in faults.items() if found]
-    if fleet.back:
-        for when, span in ("down", (fleet.began, fleet.back)), ("back", (fleet.back, fleet.ended)):
-            notes.append(f"{when}: {fleet.count(*span)} for {fleet.written(*span)} keys written")
-    figures = peak, fleet.count(fleet.began, fleet.ended), totals["failed"], totals["old"]
-    print(f"{row.title:<42}", *(f"{n:>7}" for n in figures), "", "; ".join(notes), flush=True)
-    return not any(faults.values())
+    peak, oldest, faults = fleet.peak(), fleet.oldest(), fleet.faults()
+    if judge_speed and row.most is not None and peak > row.most:
+        faults.append(f"the peak is over {row.most}")
+    if judge_speed and oldest > row.oldest:
+        faults.append(f"a value was older than {row.oldest} s")
+    notes = [f"FAILED: {fault}" for fault in faults]
+    if row.upset is lapse:
+        starts = (fleet.began + half / 2 for half in range(10, 19))
+        notes.append(f"from 5 s on: {[fleet.count(at, at + WINDOW) for at in starts]}")
+    figures = f"{peak:>7} {fleet.count(fleet.began, fleet.ended):>7} {oldest:>7.2f}"
+    print(f"{row.title:<42}", figures, "", "; ".join(notes), flush=True)
+    return not faults
 
 
 def main() -> int:
-    rows = {row.upset.__name__: row for row in ROWS}
     parser = argparse.ArgumentParser(prog="tools/fleet-bench/run drill", description=__doc__)
     parser.add_argument("--member", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--any-peak", action="store_true", help="for a busy machine")
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)}; default all")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; default all")
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(rows):
+    if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     print(f"{PROCESSES} processes and {KEYS} keys. The peak is of queries in {WINDOW} s.")
-    print(f"{'':<42}", *(f"{title:>7}" for title in ("peak", "queries", "failed", "old")))
-    chosen = [rows[name] for name in arguments.rows or rows]
+    print(f"{'':<42}", *(f"{title:>7}" for title in ("peak", "queries", "oldest")))
+    chosen = [ROWS[name] for name in arguments.rows or ROWS]
     return not all([run(row, arguments.member, not arguments.any_peak) for row in chosen])
 
 

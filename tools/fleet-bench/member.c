@@ -7,9 +7,13 @@
  *   warm             it gets every key
  *   finish           it prints its findings and ends
  *
- * The database is a file of counters, one for each key, that all the processes have mapped. The
- * output is a line "query SECONDS" or "write SECONDS KEYS" for each, on CLOCK_MONOTONIC, and
- * totals.
+ * The database is a file that all the processes have mapped. Times are in seconds on
+ * CLOCK_MONOTONIC, and the output has these lines, followed by totals:
+ *
+ *   query TIME
+ *   write TIME KEYS
+ *   settled TIME               Redis has confirmed all that this process wrote before
+ *   stale TIME WRITTEN WRITER  a get returned a row that this other process had replaced by then
  */
 #include <oneflight/redis.h>
 
@@ -25,15 +29,27 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { KEYS = 500, KEYS_PER_TAG = 5, GETS_A_SECOND = 1000, QUERY_US = 10000, BY_TAG_EVERY = 3 };
+enum { MAX_KEYS = 500, KEYS_PER_TAG = 5, QUERY_US = 10000, WAYS = 3, HISTORY = 256 };
 
 enum { STAGGER = 63 }; /* so that eight cold processes share the loading of all keys */
 
-static _Atomic uint32_t *rows;
+/* A row is its version. The time of the write that replaced a version is stored last. */
+static struct row {
+    _Atomic uint32_t version;
+    struct replacement {
+        _Atomic uint32_t version, writer;
+        _Atomic int64_t time;
+    } replaced[HISTORY];
+} * rows;
+
+/* The least version of each row that this process may read, after its own writes. */
+static _Atomic uint32_t floors[MAX_KEYS];
+
+static long keys, gets_a_second, writes_a_second;
 static oneflight_redis *tier;
 static unsigned seed;
 static atomic_bool db_down, writing = true, getting = true;
-static atomic_uint failed_gets, unanswered;
+static atomic_uint failed_gets, unanswered, own_writes_missed;
 
 static int64_t now(void)
 {
@@ -51,7 +67,7 @@ static void sleep_until(int64_t time)
 static oneflight_status query(oneflight_load *load, void *context)
 {
     (void)context;
-    uint32_t version = rows[strtol(oneflight_load_key(load, NULL), NULL, 10)];
+    uint32_t version = rows[strtol(oneflight_load_key(load, NULL), NULL, 10)].version;
     printf("query %.4f\n", (double)now() / 1e9);
     usleep(QUERY_US);
     return db_down ? oneflight_load_fail(load, 0, "the database is down")
@@ -75,11 +91,30 @@ static oneflight_request request_for(long row, struct names *names)
     return request;
 }
 
-static void on_result(oneflight_result *result, void *context)
+struct get {
+    long row;
+    int64_t began;
+    uint32_t floor;
+};
+
+static void judge(const struct get *get, uint32_t version)
 {
-    (void)context;
-    failed_gets += result->status != ONEFLIGHT_OK;
+    const struct replacement *replacement = &rows[get->row].replaced[version % HISTORY];
+    int64_t written = replacement->time;
+    own_writes_missed += version < get->floor;
+    if (written && written < get->began && replacement->version >= version)
+        printf("stale %.4f %.4f %u\n", (double)get->began / 1e9, (double)written / 1e9,
+               replacement->writer);
+}
+
+static void on_result(oneflight_result *result, void *get)
+{
+    if (result->status == ONEFLIGHT_OK)
+        judge(get, *(const uint32_t *)result->data);
+    else
+        failed_gets++;
     oneflight_release(result);
+    free(get);
     unanswered--;
 }
 
@@ -87,34 +122,67 @@ static void on_result(oneflight_result *result, void *context)
 static void *keep_getting(void *unused)
 {
     unsigned short random[3] = {1, 0, (unsigned short)seed};
-    for (int64_t time = now(); getting; sleep_until(time += ONEFLIGHT_SECOND / GETS_A_SECOND)) {
+    for (int64_t time = now(); getting; sleep_until(time += ONEFLIGHT_SECOND / gets_a_second)) {
+        struct get *get = malloc(sizeof *get);
+        if (!get)
+            err(1, "a get");
+        long row = nrand48(random) % keys;
+        *get = (struct get){row, now(), floors[row]};
         struct names names;
-        oneflight_request request = request_for(nrand48(random) % KEYS, &names);
+        oneflight_request request = request_for(row, &names);
         oneflight_result result;
         unanswered++;
-        if (oneflight_get_async(oneflight_redis_cache(tier), &request, &result, on_result, NULL) !=
+        if (oneflight_get_async(oneflight_redis_cache(tier), &request, &result, on_result, get) !=
             ONEFLIGHT_PENDING)
-            on_result(&result, NULL);
+            on_result(&result, get);
     }
     return unused;
 }
 
-/* Once a second, and whatever the invalidation returns, it is not called again. */
+/* Returns the row's new version. */
+static uint32_t commit(struct row *row)
+{
+    uint32_t old = row->version++;
+    struct replacement *replacement = &row->replaced[old % HISTORY];
+    replacement->time = 0;
+    replacement->version = old;
+    replacement->writer = seed;
+    replacement->time = now();
+    return old + 1;
+}
+
+/* Whatever the invalidation returns, it is not called again. */
+static void write_rows(long row, unsigned way)
+{
+    long count = way == 0 ? KEYS_PER_TAG : 1, first = row / count * count;
+    uint32_t versions[KEYS_PER_TAG];
+    struct names names;
+    oneflight_request request = request_for(row, &names);
+    for (long i = 0; i < count; i++)
+        versions[i] = commit(&rows[first + i]);
+    printf("write %.4f %ld\n", (double)now() / 1e9, count);
+    if (way == 0)
+        oneflight_redis_invalidate_tag(tier, names.tag);
+    else if (way == 1)
+        oneflight_redis_invalidate(tier, request.key, request.key_size);
+    else
+        oneflight_invalidate(oneflight_redis_cache(tier), request.key, request.key_size);
+    for (long i = 0; i < count; i++)
+        floors[first + i] = versions[i];
+}
+
 static void *keep_writing(void *unused)
 {
     unsigned short random[3] = {2, 0, (unsigned short)seed};
-    int64_t time = now() + (int64_t)(erand48(random) * 1e9);
-    for (unsigned turn = seed; sleep_until(time), writing; turn++, time += ONEFLIGHT_SECOND) {
-        long row = nrand48(random) % KEYS, count = turn % BY_TAG_EVERY ? 1 : KEYS_PER_TAG;
-        struct names names;
-        oneflight_request request = request_for(row, &names);
-        for (long i = 0; i < count; i++)
-            rows[row / count * count + i]++;
-        printf("write %.4f %ld\n", (double)now() / 1e9, count);
-        if (count == 1)
-            oneflight_redis_invalidate(tier, request.key, request.key_size);
-        else
-            oneflight_redis_invalidate_tag(tier, names.tag);
+    int64_t interval = ONEFLIGHT_SECOND / writes_a_second;
+    int64_t time = now() + (int64_t)(erand48(random) * (double)interval);
+    for (unsigned turn = seed; sleep_until(time), getting; turn++, time += interval) {
+        oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;
+        oneflight_redis_get_stats(tier, &stats);
+        if (stats.invalidations_pending == 0)
+            printf("settled %.4f\n", (double)now() / 1e9);
+        if (writing)
+            write_rows(nrand48(random) % keys, turn % WAYS);
     }
     return unused;
 }
@@ -123,21 +191,21 @@ static void *keep_writing(void *unused)
 static unsigned count_old_copies(void)
 {
     unsigned old = 0;
-    for (unsigned i = 0; i < KEYS; i++) {
-        long row = (long)((i + seed * STAGGER) % KEYS);
+    for (long i = 0; i < keys; i++) {
+        long row = (i + (long)seed * STAGGER) % keys;
         struct names names;
         oneflight_request request = request_for(row, &names);
         oneflight_result result;
         if (oneflight_get_with(oneflight_redis_cache(tier), &request, &result) != ONEFLIGHT_OK)
             failed_gets++;
         else
-            old += *(const uint32_t *)result.data != rows[row];
+            old += *(const uint32_t *)result.data != rows[row].version;
         oneflight_release(&result);
     }
     return old;
 }
 
-static void join(const char *url, long grace_ms)
+static void join(const char *url, long grace_ms, long partitions)
 {
     oneflight_options options = ONEFLIGHT_OPTIONS_INIT;
     options.loader = query;
@@ -145,6 +213,7 @@ static void join(const char *url, long grace_ms)
     oneflight_redis_options shared = ONEFLIGHT_REDIS_OPTIONS_INIT;
     shared.url = url;
     shared.prefix = "drill";
+    shared.partitions = (size_t)partitions;
     shared.grace_period = grace_ms * ONEFLIGHT_MILLISECOND;
     if (oneflight_redis_new(&shared, &options, &tier) != ONEFLIGHT_OK)
         errx(1, "%s", oneflight_redis_error());
@@ -152,19 +221,24 @@ static void join(const char *url, long grace_ms)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5) {
-        fputs("Usage: oneflight-fleet-member URL DATABASE_FILE SEED GRACE_MS\n"
+    long numbers[6] = {0};
+    for (int i = 0; argc == 9 && i < 6; i++)
+        numbers[i] = strtol(argv[3 + i], NULL, 10);
+    seed = (unsigned)numbers[0];
+    keys = numbers[3], gets_a_second = numbers[4], writes_a_second = numbers[5];
+    if (keys < 1 || keys > MAX_KEYS || gets_a_second < 1 || writes_a_second < 1) {
+        fputs("Usage: oneflight-fleet-member URL DATABASE_FILE SEED GRACE_MS PARTITIONS KEYS GETS "
+              "WRITES\n"
               "tools/fleet-bench/run drill starts a fleet of these.\n",
               stderr);
         return 2;
     }
-    size_t size = KEYS * sizeof *rows;
+    size_t size = MAX_KEYS * sizeof *rows;
     int fd = open(argv[2], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || ftruncate(fd, (off_t)size) != 0 ||
         (rows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
         err(1, "%s", argv[2]);
-    seed = (unsigned)strtoul(argv[3], NULL, 10);
-    join(argv[1], strtol(argv[4], NULL, 10));
+    join(argv[1], numbers[1], numbers[2]);
     count_old_copies(); /* to warm the cache */
     puts("ready");
     fflush(stdout);
@@ -191,6 +265,9 @@ int main(int argc, char **argv)
     oneflight_redis_get_stats(tier, &stats);
     unsigned old = count_old_copies();
     printf("old %u\nfailed %u\nconnected %" PRIu64 "\n", old, failed_gets, stats.connected);
+    printf("missed %u\n", own_writes_missed);
+    if (!stats.connected)
+        warnx("not connected: %s", stats.last_error);
     oneflight_redis_free(tier);
     return 0;
 }
