@@ -214,7 +214,7 @@ public:
         return outcomes;
     }
 
-    // It can still throw std::bad_alloc.
+    // This throws no failure of a get, but it can throw std::bad_alloc.
     template <class Keys = std::initializer_list<Key>>
     std::vector<result> try_get_many(const Keys &wanted, const request &given = {}) const
     {
@@ -328,7 +328,8 @@ public:
                              ONEFLIGHT_ECONFLICT);
     }
 
-    // Without a TTL it gives default_ttl, and with zero or less the shortest there is.
+    // Returns whether the key has a value. That gets default_ttl if no TTL is given, and expires in
+    // a nanosecond if the TTL is zero or less.
     bool touch(key_view key, std::optional<duration> ttl = {})
     {
         oneflight_duration native = !ttl ? 0 : ttl->native() > 0 ? ttl->native() : 1;
@@ -345,7 +346,7 @@ public:
         detail::check(oneflight_invalidate_tag(native_handle(), detail::tag_name(tag)));
     }
 
-    // Takes `bool (const Key &)`. A key for which that throws is invalidated, and the first
+    // The filter is a `bool (const Key &)`. A key for which it throws is invalidated, and the first
     // exception is rethrown when all the keys have had their turn.
     template <class Filter> void invalidate_matching(Filter matches)
     {
@@ -428,7 +429,7 @@ public:
             std::rethrow_exception(thrown);
     }
 
-    // These return the number of values. Where the system refused, the error has its errno.
+    // save and restore return the number of values. If a system call fails, they throw its errno.
     std::size_t save(const std::string &path) const
     {
         static_assert(!std::is_void_v<Codec>, "A snapshot holds bytes: give the cache a codec.");
@@ -437,7 +438,7 @@ public:
         return count;
     }
 
-    // std::nullopt if there is no such file.
+    // Returns std::nullopt if there is no such file.
     std::optional<std::size_t> restore(const std::string &path, duration max_ttl)
     {
         static_assert(!std::is_void_v<Codec>, "A snapshot holds bytes: give the cache a codec.");
@@ -477,7 +478,7 @@ public:
     }
 
 protected:
-    // The C cache, and what has to be freed to free it.
+    // The C cache is freed by `free(owner)`. Its owner is the cache itself, or a Redis tier.
     struct backend {
         oneflight_cache *cache;
         void *owner;

@@ -13,6 +13,13 @@ struct article {
     std::string body;
 };
 
+struct shape {
+    virtual double area() const = 0;
+
+protected:
+    ~shape() = default;
+};
+
 struct tree {
     std::string label;
     std::vector<tree> children;
@@ -34,7 +41,8 @@ template <class... Values>
 constexpr bool none_is_weighed = (!oneflight::detail::is_weighed<Values> && ...);
 
 static_assert(none_is_weighed<article, std::any, std::function<void()>, std::unique_ptr<char[]>,
-                              std::shared_ptr<void>, std::unique_ptr<int, void (*)(int *)>,
+                              std::shared_ptr<void>, std::shared_ptr<struct incomplete>,
+                              std::shared_ptr<shape>, std::unique_ptr<int, void (*)(int *)>,
                               std::map<int, std::optional<std::shared_ptr<const article>>>>);
 
 } // namespace weights

@@ -120,7 +120,8 @@ inline oneflight_status fail(oneflight_load *load, std::exception_ptr &&thrown) 
     }
 }
 
-// The loader's exception where there is one, else a std::system_error, and null without a failure.
+// Returns the loader's exception if there is one, a std::system_error for any other failure, and
+// otherwise null.
 inline std::exception_ptr exception_of(const oneflight_result &result)
 {
     if (const void *thrown = oneflight_result_error_object(&result))

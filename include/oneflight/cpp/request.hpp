@@ -94,8 +94,8 @@ private:
     std::shared_ptr<detail::queue_state> state_ = std::make_shared<detail::queue_state>();
 };
 
-// Nothing, a cancel_token or a std::stop_token. Its layout is the same in C++17 and C++20, so that
-// a program may mix the two.
+// Holds a cancel_token, a std::stop_token or nothing. Its layout is the same in C++17 and C++20, so
+// that a program may mix the two.
 class stop_signal
 {
 public:
@@ -179,13 +179,13 @@ struct request {
 namespace detail
 {
 
-// Null, which the library refuses, for a tag that a NUL would cut short.
+// A tag that a NUL would cut short becomes null, which the library refuses.
 inline const char *tag_name(const std::string &tag) noexcept
 {
     return tag.find('\0') == std::string::npos ? tag.c_str() : nullptr;
 }
 
-// The C form of a key and a request, which it points into. The token is the caller's to add.
+// The C form of a key and a request. It points into both, and the caller has to add the token.
 class native_request : public oneflight_request
 {
 public:

@@ -75,6 +75,11 @@ template <class Value>
 inline constexpr bool has_own_weight<
     Value, std::enable_if_t<std::is_same_v<typename weight<Value>::built_in, Value>>> = false;
 
+// A pointer to a polymorphic class may lead to a derived one, which can own anything.
+template <class Value>
+inline constexpr bool owns_nothing =
+    std::is_trivially_destructible_v<Value> && !std::is_polymorphic_v<Value>;
+
 template <class... Parts> constexpr auto first_unweighed(type_list<Parts...>);
 
 // Lists the type within Value that may own memory and has no weight, or nothing if there is none.
@@ -82,7 +87,7 @@ template <class Value> constexpr auto unweighed()
 {
     if constexpr (!has_own_weight<Value> && is_standard<Value>)
         return first_unweighed(typename contents<Value>::parts());
-    else if constexpr (has_own_weight<Value> || std::is_trivially_destructible_v<Value>)
+    else if constexpr (has_own_weight<Value> || owns_nothing<Value>)
         return type_list<>();
     else
         return type_list<Value>();
@@ -312,9 +317,10 @@ template <class Pointer, class Object, std::size_t Header> struct pointer_conten
     }
 };
 
-// The size of an array, or of what a pointer to void or a custom deleter stands for, is not known.
+// The size is not known of an array, of an incomplete type, or of what a custom deleter frees.
 template <class Object>
-using if_sized = std::enable_if_t<!std::is_array_v<Object> && !std::is_void_v<Object>>;
+using if_sized =
+    std::enable_if_t<std::is_object_v<Object> && !std::is_array_v<Object> && sizeof(Object) != 0>;
 
 template <class Object>
 struct contents<std::unique_ptr<Object>, if_sized<Object>>
