@@ -176,6 +176,24 @@ TEST(close, free_may_follow_a_get_at_once_while_its_load_winds_down)
     AWAIT(get_and_free_at_once());
 }
 
+static oneflight_status close_from_loader(oneflight_load *load, void *context)
+{
+    (void)context;
+    oneflight_close(cache);
+    return oneflight_load_set(load, "late", 4);
+}
+
+TEST(close, a_loader_may_close_its_cache)
+{
+    options.loader = close_from_loader;
+    options.manual_maintenance = false;
+    FOR_EACH_WAY (way) {
+        struct call call;
+        start(&call, way, REQUEST("a"));
+        CHECK_STATUS(outcome(&call), ONEFLIGHT_ECLOSED, LED);
+    }
+}
+
 static void get_until_closed(size_t thread)
 {
     if (thread == 0) {

@@ -52,8 +52,11 @@ static atomic_int wins;
 static void claim_each_key(size_t thread)
 {
     (void)thread;
-    for (size_t i = 0; i < ROUNDS; i++)
+    for (size_t i = 0; i < ROUNDS; i++) {
+        if (i % 10 == 0)
+            meet();
         wins += try_set(REQUEST(numbered(i), IF_ABSENT), "mine") == ONEFLIGHT_OK;
+    }
 }
 
 TEST(if_absent, of_racing_writers_exactly_one_wins)
@@ -157,8 +160,10 @@ TEST(if_same, a_value_stays_the_same_through_touch_and_expire_and_keep)
 static void increment(size_t thread)
 {
     (void)thread;
-    for (int done = 0; done < ROUNDS;) {
+    for (int done = 0, tries = 0; done < ROUNDS; tries++) {
         oneflight_result seen = get("counter");
+        if (tries % 10 == 0 && tries < ROUNDS)
+            meet(); /* All have now read the counter, so all but one of their writes conflict. */
         int next = *(const int *)seen.data + 1;
         oneflight_request request = REQUEST("counter", .if_same = &seen);
         oneflight_status status = oneflight_set_with(cache, &request, &next, sizeof next);
@@ -306,13 +311,12 @@ TEST(set_object_with, uses_the_ttl_and_tags_and_conditions_and_always_takes_the_
 /* ---- invalidate_if_same ---- */
 
 enum { CALLERS = 100 };
-static pthread_barrier_t all_rejected;
 
 static void replace_a_rejected_token(size_t thread)
 {
     (void)thread;
     oneflight_result token = get("token");
-    pthread_barrier_wait(&all_rejected);
+    meet();
     wins += invalidate_if_same("token", &token) == ONEFLIGHT_OK;
     CHECK_VALUE(token, HIT, "rejected");
     token = get("token");
@@ -325,7 +329,6 @@ TEST(invalidate_if_same, a_hundred_callers_with_a_rejected_token_cause_one_load)
     count_removals();
     open_cache();
     set("token", "rejected", 0);
-    pthread_barrier_init(&all_rejected, NULL, CALLERS);
     run_threads(CALLERS, replace_a_rejected_token);
     CHECK_EQ(origin.calls, 1);
     CHECK(wins == 1 && HEARD(INVALIDATED) == 1);

@@ -9,9 +9,7 @@ function(add_cpp_objects name standard)
     set_target_properties(${name} PROPERTIES CXX_STANDARD ${standard})
     oneflight_strict(${name})
     target_compile_options(${name} PRIVATE -O0 -Wsign-conversion -Wnon-virtual-dtor)
-    target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/test")
-    target_link_libraries(${name} PUBLIC oneflight::oneflight oneflight::testing
-        PkgConfig::criterion)
+    target_link_libraries(${name} PUBLIC test_rig oneflight::oneflight oneflight::testing)
 endfunction()
 
 add_cpp_objects(cpp_support 17 support.cpp)

@@ -177,8 +177,7 @@ Test(gets, the_destructor_waits_for_a_loader_that_uses_the_cache)
     {
         names cache([&](const int &, names::load &load) {
             started.open();
-            while (load.time_left() > 0s)
-                std::this_thread::yield();
+            AWAIT(load.time_left() <= 0s);
             seen = cache.try_get(2).status();
             return "v";
         });

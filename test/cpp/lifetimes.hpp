@@ -14,7 +14,7 @@ struct scene {
     {
         options.nonblocking_loader = true;
         options.stale_if_error = 1h;
-        options.native.allocator = &counting;
+        options.native.allocator = &heap_allocator;
         cache.emplace([this](const int &, const names::promise &p) { promises.push_back(p); },
                       options);
     }
@@ -32,16 +32,6 @@ struct scene {
         get(id, request);
     }
 
-    std::atomic<int> blocks{0};
-    const oneflight_allocator counting{[](std::size_t size, void *count) {
-                                           ++*static_cast<std::atomic<int> *>(count);
-                                           return std::malloc(size);
-                                       },
-                                       [](void *block, std::size_t, void *count) {
-                                           --*static_cast<std::atomic<int> *>(count);
-                                           std::free(block);
-                                       },
-                                       &blocks};
     on_fake_clock options;
     std::shared_ptr<int> callbacks = std::make_shared<int>(); // each callback has a copy
     std::vector<names::promise> promises;
@@ -58,7 +48,7 @@ Test(lifetimes, a_promise_outlives_its_cache_and_then_does_nothing)
         scene.get(id);
     names::load load = scene.promises[0].load();
     scene.cache.reset();
-    CHECK(scene.blocks == 0 && scene.got.size() == 3 && scene.got[2].error() == ONEFLIGHT_ECLOSED);
+    CHECK(live_bytes() == 0 && scene.got.size() == 3 && scene.got[2].error() == ONEFLIGHT_ECLOSED);
     load.set_ttl(1s);
     load.add_tag("t");
     CHECK(load.time_left() == 0s && !load.previous() && !load.native_handle());
@@ -87,9 +77,9 @@ Test(lifetimes, a_previous_value_that_a_promise_has_lent_outlives_the_cache)
     scene.get(1);
     const std::string *old = scene.promises[0].load().previous();
     scene.cache.reset();
-    CHECK(scene.blocks > 0 && *old == std::string(100, 'a'));
+    CHECK(live_bytes() > 0 && *old == std::string(100, 'a'));
     scene.promises[0].set_value(scene.promises[0].load().keep());
-    CHECK(scene.blocks == 0);
+    CHECK(live_bytes() == 0);
 }
 
 Test(lifetimes, an_answer_may_race_with_the_destructor)
@@ -98,17 +88,19 @@ Test(lifetimes, an_answer_may_race_with_the_destructor)
         lifetimes::scene scene;
         std::atomic<int> calls{0};
         scene.cache->get_async(1, [&](const names::result &) { calls++; });
+        std::atomic<bool> worker_runs{false};
         std::thread worker([&] {
+            worker_runs = true;
             if (round % 2)
                 scene.promises[0].load().native_handle();
             scene.promises[0].set_value("v");
         });
-        if (round % 4 > 1)
+        while (round % 4 > 1 && !worker_runs)
             std::this_thread::yield();
         scene.cache.reset();
         CHECK(calls == 1);
         worker.join();
-        CHECK(scene.blocks == 0);
+        CHECK(live_bytes() == 0);
     }
 }
 
@@ -139,9 +131,9 @@ Test(lifetimes, a_queue_that_outlives_the_cache_still_delivers)
     scene.promises[0].set_value("v");
     scene.cache.reset();
     CHECK(scene.got.empty() && queue.run() == 2);
-    CHECK(*scene.got[0] == "v" && scene.got[1].error() == ONEFLIGHT_ECLOSED && scene.blocks > 0);
+    CHECK(*scene.got[0] == "v" && scene.got[1].error() == ONEFLIGHT_ECLOSED && live_bytes() > 0);
     scene.got.clear();
-    CHECK(scene.blocks == 0);
+    CHECK(live_bytes() == 0);
 }
 
 Test(lifetimes, a_destroyed_queue_discards_its_callbacks_before_or_after_the_cache_goes)
@@ -158,7 +150,7 @@ Test(lifetimes, a_destroyed_queue_discards_its_callbacks_before_or_after_the_cac
         }
         scene.promises[1].set_value("v");
         scene.cache.reset();
-        CHECK(scene.got.empty() && scene.callbacks.use_count() == 1 && scene.blocks == 0);
+        CHECK(scene.got.empty() && scene.callbacks.use_count() == 1 && live_bytes() == 0);
     }
 }
 
@@ -175,7 +167,7 @@ Test(lifetimes, a_callback_in_a_queue_may_destroy_the_cache_and_the_queue)
     };
     scene.cache->get_async(1, destroy_both, request);
     scene.promises[0].set_value("v");
-    CHECK(queue->run() == 1 && scene.blocks == 0);
+    CHECK(queue->run() == 1 && live_bytes() == 0);
 }
 
 Test(lifetimes, a_token_may_go_before_its_get)

@@ -1,11 +1,7 @@
+// Counts what operator new allocates, and describes exceptions as text.
 #include "support.hpp"
 
 #include <cstdlib>
-
-void check(bool holds, const char *condition, const char *file, int line)
-{
-    cr_assert(holds, "%s:%d: %s", file, line, condition);
-}
 
 static thread_local std::size_t allocation_count, byte_count;
 

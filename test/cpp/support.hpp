@@ -2,6 +2,9 @@
 #ifndef TEST_CPP_SUPPORT_HPP
 #define TEST_CPP_SUPPORT_HPP
 
+#include "support/check.h"
+#include "support/heap.h"
+
 #include <criterion/criterion.h>
 #include <oneflight/oneflight.hpp>
 #include <oneflight/testing.h>
@@ -12,10 +15,6 @@
 #include <unistd.h>
 
 using namespace std::chrono_literals;
-
-// Much less code than cr_assert at each use.
-#define CHECK(...) check(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
-void check(bool holds, const char *condition, const char *file, int line);
 
 // This thread's allocations so far: all of them under a sanitizer, or else those by operator new.
 std::size_t allocations();

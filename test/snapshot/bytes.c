@@ -1,3 +1,4 @@
+/* Reads and patches the bytes of a snapshot, and computes its checksums anew. */
 #include "bytes.h"
 
 #define XXH_INLINE_ALL

@@ -77,6 +77,11 @@ static void deallocate(void *data, size_t size, void *context)
 
 const oneflight_allocator heap_allocator = {allocate, deallocate, &heap};
 
+size_t live_bytes(void)
+{
+    return heap.live;
+}
+
 void fail_allocation(long number)
 {
     heap.refuse_at = number < 0 ? 0 : heap.requests + (size_t)number + 1;

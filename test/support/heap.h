@@ -8,6 +8,10 @@
 
 #include <oneflight/oneflight.h>
 
+#ifdef __cplusplus
+extern "C" {
+struct heap; /* Its counters are atomics of C, so C++ has only the functions below. */
+#else
 #include <stdatomic.h>
 
 struct heap {
@@ -25,9 +29,12 @@ struct heap {
     size_t may_lose; /* the bytes that free_cache allows to stay out */
 };
 
-/* The fixture's cache allocates from this heap, through `heap_allocator`. */
 extern struct heap heap;
+#endif
+
+/* This allocator uses `heap`, and the fixture's cache has it. */
 extern const oneflight_allocator heap_allocator;
+size_t live_bytes(void);
 
 /* Makes `heap` refuse its request with this number, counted from 0, or none if that is negative. */
 void fail_allocation(long number);
@@ -41,5 +48,9 @@ size_t requested_size(void);
 
 /* Returns an allocator for a further heap, which starts out zeroed. */
 oneflight_allocator allocator_of(struct heap *other);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

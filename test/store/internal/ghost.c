@@ -1,3 +1,4 @@
+/* The ghost remembers recently evicted keys, within a bounded amount of memory. */
 #include "model.h"
 
 #include "sys/hash.h"

@@ -1,3 +1,4 @@
+/* Drives the policy as a cache would, and checks its queues against its entries. */
 #include "model.h"
 
 #include "sys/hash.h"
