@@ -25,13 +25,14 @@ typedef void oneflight_finish_hook(oneflight_load *load, oneflight_status status
 /* Diverts the next finish of this load to `hook`, whether that comes as a loader's return value or
  * as oneflight_load_finish. The hook also runs, with ELOAD, if the loader never starts because the
  * load is refused, times out or is closed. Of several hooks the latest runs first. A load has room
- * for four, and a fifth gives EBUSY. */
+ * for four, and a fifth gives EBUSY. Without an interceptor the first hook can give ENOMEM. */
 ONEFLIGHT_API oneflight_status oneflight_load_on_finish(oneflight_load *load,
                                                         oneflight_finish_hook *hook, void *context);
 
 /* Passes intercepted loads of one cache on to their real loaders. Those that are meant for
  * batch_loader go to it together. Inside the interceptor call that received the loads, the loaders
- * run right there. Anywhere else this call never blocks, and the loads start as queued loads do. */
+ * run right there, unless they have to wait for the origin or for others to share their call.
+ * Anywhere else this call never blocks, and the loads start as queued loads do. */
 ONEFLIGHT_API void oneflight_load_proceed(oneflight_load *const *loads, size_t count);
 
 /* The value that has been set so far, or NULL, and whether it is an object. `size` may be NULL. */
@@ -62,6 +63,15 @@ ONEFLIGHT_API bool oneflight_load_is_refresh(const oneflight_load *load, int64_t
 
 /* Whether a write has overtaken the load, so that its outcome will not be stored. */
 ONEFLIGHT_API bool oneflight_load_beaten(const oneflight_load *load);
+
+/* Whether the outcome is for one caller alone: the loader has called oneflight_load_set_private, or
+ * the load runs beside others of its key because an earlier one was private. A layer must neither
+ * share such an outcome, nor make the load wait for another. */
+ONEFLIGHT_API bool oneflight_load_is_private(const oneflight_load *load);
+
+/* Marks the load's value as an expired one from elsewhere. Its callers receive it as STALE, with
+ * any error that has been recorded. Set its expiry with oneflight_load_expire_by. */
+ONEFLIGHT_API void oneflight_load_set_stale(oneflight_load *load);
 
 /* ---- Hearing of writes ----
  *

@@ -104,18 +104,18 @@ typedef int64_t oneflight_duration;
 
 typedef enum oneflight_status {
     ONEFLIGHT_OK = 0,
-    ONEFLIGHT_NOT_FOUND = 1,      /* there is no such row (an empty value is OK, with size 0) */
-    ONEFLIGHT_PENDING = 2,        /* the outcome will be reported later */
-    ONEFLIGHT_ELOAD = -1,         /* the load failed; error_code and error_message say why */
-    ONEFLIGHT_ETIMEDOUT = -2,     /* this caller ran out of time; the load continues */
-    ONEFLIGHT_ECANCELED = -3,     /* this caller's token fired; the load continues */
-    ONEFLIGHT_ELOADTIMEOUT = -4,  /* the load took load_timeout or longer */
-    ONEFLIGHT_EDEADLK = -5,       /* the load that this get needs is waiting for its caller */
-    ONEFLIGHT_EBUSY = -6,         /* max_queued_loads or max_waiters is reached */
-    ONEFLIGHT_ECLOSED = -7,       /* the cache is closed */
-    ONEFLIGHT_EINVAL = -8,        /* a bad argument, or a miss with no loader */
-    ONEFLIGHT_ENOMEM = -9,        /* memory or a thread could not be had */
-    ONEFLIGHT_EUNAVAILABLE = -10, /* Redis did not answer; only from <oneflight/redis.h> */
+    ONEFLIGHT_NOT_FOUND = 1,     /* there is no such row (an empty value is OK, with size 0) */
+    ONEFLIGHT_PENDING = 2,       /* the outcome will be reported later */
+    ONEFLIGHT_ELOAD = -1,        /* the load failed; error_code and error_message say why */
+    ONEFLIGHT_ETIMEDOUT = -2,    /* this caller ran out of time; the load continues */
+    ONEFLIGHT_ECANCELED = -3,    /* this caller's token fired; the load continues */
+    ONEFLIGHT_ELOADTIMEOUT = -4, /* the load took load_timeout or longer */
+    ONEFLIGHT_EDEADLK = -5,      /* the load that this get needs is waiting for its caller */
+    ONEFLIGHT_EBUSY = -6,   /* the load was shed, or max_queued_loads or max_waiters is reached */
+    ONEFLIGHT_ECLOSED = -7, /* the cache is closed */
+    ONEFLIGHT_EINVAL = -8,  /* a bad argument, or a miss with no loader */
+    ONEFLIGHT_ENOMEM = -9,  /* memory or a thread could not be had */
+    ONEFLIGHT_EUNAVAILABLE = -10, /* the origin is down, or Redis did not answer */
     ONEFLIGHT_ECONFLICT = -11,    /* a write's condition was not met, and nothing has changed */
     ONEFLIGHT_EIO = -12,          /* reading or writing a file failed; see errno */
     ONEFLIGHT_EFORMAT = -13 /* the file is no snapshot, is damaged, or needs a later release */
@@ -216,6 +216,41 @@ ONEFLIGHT_API oneflight_status oneflight_load_set_object(oneflight_load *load, v
                                                          size_t weight,
                                                          oneflight_destructor *destroy);
 
+/*
+ * Makes the load's value `size` bytes that the loader then fills in, so that a large value is not
+ * copied. They have malloc's alignment and a NUL behind them. Without memory it gives NULL.
+ *
+ * Called again, it keeps as much of the contents as fits, as realloc does. The bytes count toward
+ * max_bytes from this call on, so room is made before they are filled. They never make a load fail
+ * or wait.
+ */
+ONEFLIGHT_API void *oneflight_load_reserve(oneflight_load *load, size_t size);
+
+/*
+ * Offers a copy of another row that the query has returned. If the load ends with a value, the row
+ * is stored with the load's TTL and tags. That does not happen if its key then has an unexpired
+ * value or a load, or has been written since this load was led, by key, tag, filter or clear. The
+ * cache may decline a row needlessly, but it never brings back one that was invalidated.
+ */
+ONEFLIGHT_API oneflight_status oneflight_load_also_set(oneflight_load *load, const void *key,
+                                                       size_t key_size, const void *data,
+                                                       size_t size);
+/* The same for an object, on the terms of oneflight_load_set_object. */
+ONEFLIGHT_API oneflight_status oneflight_load_also_set_object(oneflight_load *load, const void *key,
+                                                              size_t key_size, void *object,
+                                                              size_t weight,
+                                                              oneflight_destructor *destroy);
+
+/*
+ * For an origin that says "this answer is for that caller alone". Only the leader receives the
+ * outcome, and it is neither cached nor shared through Redis. The gets that had joined each load
+ * with their own request, side by side, and show as LED.
+ *
+ * Later gets do the same from the start, for `remember` or until a load of the key is not private.
+ * The cache remembers that in an entry, which a write to the key removes.
+ */
+ONEFLIGHT_API void oneflight_load_set_private(oneflight_load *load, oneflight_duration remember);
+
 /* Overrides the request's TTL and default_ttl. Take care with a computed remainder: exactly 0 means
  * the default, not "already expired". */
 ONEFLIGHT_API void oneflight_load_set_ttl(oneflight_load *load, oneflight_duration ttl);
@@ -263,8 +298,85 @@ ONEFLIGHT_API oneflight_status oneflight_load_fail_object(oneflight_load *load, 
 /* The rest of load_timeout, to put on the loader's own I/O. It is 0 after the timeout or close. */
 ONEFLIGHT_API oneflight_duration oneflight_load_time_left(const oneflight_load *load);
 
+/* How many gets are waiting for the load now, its leader among them. Any thread may ask. */
+ONEFLIGHT_API size_t oneflight_load_waiters(const oneflight_load *load);
+
+/* For a loader that has been told "429, retry after". The cache's origin counts as down for that
+ * long, but at most for an hour, and is sent no probe. Without an origin this does nothing. */
+ONEFLIGHT_API void oneflight_load_pause_origin(oneflight_load *load, oneflight_duration pause);
+
 /* Completes a PENDING or batched load with what a loader would have returned. */
 ONEFLIGHT_API void oneflight_load_finish(oneflight_load *load, oneflight_status status);
+
+/* ---- Origins ----
+ *
+ * An origin stands for what loaders ask: a database or a service. Every cache that loads from it
+ * names the same origin in its options. docs/overload.md explains how it behaves.
+ *
+ * A call is one run of a loader or batch loader, and lasts until its loads have finished. The
+ * origin learns from the durations and failures of calls how many it can have at once, and further
+ * loads queue. A load that an interceptor answers, or that waits for another process, is no call.
+ *
+ * Shedding. A load that could not finish within its load_timeout is not started. Its gets receive
+ * the old value as STALE where stale_if_error allows, and otherwise EBUSY.
+ *
+ * The breaker. When nearly all recent calls have failed, for many different keys, the origin counts
+ * as down. Loads then start only as probes, at most 20 a second, until one succeeds. Other gets
+ * receive the old value as above, or else EUNAVAILABLE with a constant message. Keys that always
+ * fail do not bring the origin down for the others, and NOT_FOUND counts as a success.
+ *
+ * Neither EBUSY nor EUNAVAILABLE is remembered for error_ttl.
+ */
+
+/* For the flags of an origin: it never counts as down, except during a pause. */
+#define ONEFLIGHT_ORIGIN_NO_BREAKER 1
+
+typedef struct oneflight_origin_options {
+    size_t struct_size;
+    /* The bounds of the limit that it learns; by default 1 and 4096. Equal ones fix the limit. Set
+     * max_calls to the size of your connection pool. */
+    size_t min_calls, max_calls;
+    /* As in oneflight_options. An origin and its caches must have the same clock. */
+    int64_t (*clock)(void *context);
+    void *clock_context;
+    size_t flags;
+} oneflight_origin_options;
+
+#define ONEFLIGHT_ORIGIN_OPTIONS_INIT                                                              \
+    {                                                                                              \
+        sizeof(oneflight_origin_options), 1, 4096, NULL, NULL, 0                                   \
+    }
+
+/* These two are as oneflight_options_init and oneflight_options_check. */
+ONEFLIGHT_API oneflight_status oneflight_origin_options_init(oneflight_origin_options *options,
+                                                             size_t size);
+ONEFLIGHT_API const char *oneflight_origin_options_check(const oneflight_origin_options *options);
+
+/* The options are copied; NULL selects the defaults. On failure *origin is NULL. */
+ONEFLIGHT_API oneflight_status oneflight_origin_new(const oneflight_origin_options *options,
+                                                    oneflight_origin **origin);
+/* Free an origin after all its caches. NULL is ignored. */
+ONEFLIGHT_API void oneflight_origin_free(oneflight_origin *origin);
+
+typedef struct oneflight_origin_stats {
+    size_t struct_size;
+    uint64_t limit;        /* how many calls it allows at once now */
+    uint64_t running;      /* calls now */
+    uint64_t queued;       /* loads that are waiting for a call now */
+    uint64_t down;         /* 1 while it counts as down, and otherwise 0 */
+    uint64_t calls, keys;  /* the calls so far, and the loads in them */
+    uint64_t failed_calls; /* those in which no load succeeded in time */
+    uint64_t shed;         /* loads that were not started for lack of time or room */
+} oneflight_origin_stats;
+
+#define ONEFLIGHT_ORIGIN_STATS_INIT                                                                \
+    {                                                                                              \
+        sizeof(oneflight_origin_stats), 0, 0, 0, 0, 0, 0, 0, 0                                     \
+    }
+
+/* The Prometheus text of a cache has these figures for its origin. */
+ONEFLIGHT_API oneflight_status oneflight_origin_get_stats(oneflight_origin *origin,
+                                                          oneflight_origin_stats *stats);
 
 /* ---- The cache ---- */
 
@@ -480,6 +592,15 @@ typedef struct oneflight_queue oneflight_queue;
  * Use it for a counter whose window must not restart with each write. */
 #define ONEFLIGHT_KEEP_TTL 2
 
+/*
+ * For request.flags, on a blocking get with no timeout and no token; otherwise it is EINVAL. The
+ * request's loader, context and input are not used once the call has returned, so they may live on
+ * the caller's stack. A get that leads a load therefore stays until its loader is done, even past
+ * load_timeout. A refresh that its hit sets off runs within the call, while other gets go on
+ * hitting; if that would have to queue, it is left to a later hit.
+ */
+#define ONEFLIGHT_LOAD_WITHIN_CALL 4
+
 /* The request and what it points to are needed only during the call, except for `loader_context`,
  * `cancel` and `queue`, and what the input's bytes point to. */
 typedef struct oneflight_request {
@@ -536,6 +657,15 @@ typedef struct oneflight_request {
         sizeof(oneflight_request), NULL, 0, NULL, 0, NULL, NULL, NULL, NULL, 0, ONEFLIGHT_FOREVER, \
             NULL, NULL, 0, NULL, ONEFLIGHT_EXCEPTION_GUARD, 0, NULL, NULL                          \
     }
+
+/* ONEFLIGHT_REQUEST_INIT with this key. */
+static inline oneflight_request oneflight_request_for(const void *key, size_t key_size)
+{
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    request.key = key;
+    request.key_size = key_size;
+    return request;
+}
 
 /* ONEFLIGHT_REQUEST_INIT in the manner of oneflight_options_init. */
 ONEFLIGHT_API oneflight_status oneflight_request_init(oneflight_request *request, size_t size);

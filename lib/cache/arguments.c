@@ -1,5 +1,6 @@
 #include "cache/arguments.h"
 
+#include "origin/origin.h"
 #include "store/tags.h"
 #include "sys/sized.h"
 
@@ -30,6 +31,21 @@ oneflight_status oneflight_request_init(oneflight_request *request, size_t size)
 static bool is_share(double share)
 {
     return share >= 0 && share <= 1; /* false for NaN */
+}
+
+static const char *fault_in_loading(const oneflight_options *options)
+{
+    const oneflight_origin *origin = options->origin;
+    if (origin && (origin->clock.read != options->clock ||
+                   (options->clock && origin->clock.context != options->clock_context)))
+        return "origin must have the same clock and clock_context as the cache.";
+    if (options->max_batch_size && !options->batch_loader)
+        return "max_batch_size needs a batch_loader.";
+    if (options->batch_delay < 0)
+        return "batch_delay must not be negative.";
+    if (options->batch_delay && !options->max_batch_size)
+        return "batch_delay needs max_batch_size, which lets loads share a call.";
+    return NULL;
 }
 
 static const char *fault_in(const oneflight_options *options)
@@ -69,7 +85,7 @@ static const char *fault_in(const oneflight_options *options)
         return "eviction must be one of the ONEFLIGHT_EVICTION_ constants.";
     if (options->flags & ~(uint64_t)OPTION_FLAGS)
         return "flags has a bit that this library does not know.";
-    return NULL;
+    return fault_in_loading(options);
 }
 
 const char *of_options_read(const oneflight_options *given, oneflight_options *options)
@@ -100,8 +116,6 @@ const oneflight_request *of_request_copy(const oneflight_request *given, oneflig
     *copy = default_request;
     bool valid = given && of_sized_read(copy, given, LEAST_REQUEST) &&
                  of_key_valid(copy->key, copy->key_size) && (copy->input || !copy->input_size) &&
-                 of_request_tags_valid(copy) &&
-                 !(copy->flags & ~(uint64_t)(ONEFLIGHT_IF_ABSENT | ONEFLIGHT_KEEP_TTL)) &&
-                 !copy->reserved;
+                 of_request_tags_valid(copy) && of_request_flags_valid(copy) && !copy->reserved;
     return valid ? copy : NULL;
 }

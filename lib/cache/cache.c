@@ -2,8 +2,10 @@
 #include "cache/cache.h"
 
 #include "cache/arguments.h"
+#include "cache/enter.h"
 #include "cache/maintain.h"
 #include "flight/deadlines.h"
+#include "flight/inherit.h"
 #include "flight/run.h"
 #include "store/regroup.h"
 
@@ -19,36 +21,37 @@ static void init_threads(oneflight_cache *cache)
     const oneflight_options *options = &store->options;
     of_alarm_init(&store->alarm, &store->clock, &cache->scheduling,
                   options->manual_maintenance ? NULL : of_cache_ring);
+    of_alarm_init(&store->deadline_alarm, &store->clock, &cache->scheduling,
+                  options->manual_maintenance ? NULL : of_cache_ring_for_deadlines);
+    of_alarm_make_urgent(&store->deadline_alarm);
     of_pool_init(&cache->loads.pool,
                  (struct of_pool_settings){.name = "oneflight-load",
                                            .scheduling = &cache->scheduling,
                                            .max_threads = options->max_loader_threads,
+                                           .lent = &cache->loads.line.threads.lent,
                                            .stack_size = options->thread_stack_size,
                                            .on_start = options->on_thread_start,
                                            .on_stop = options->on_thread_stop,
                                            .context = options->thread_context,
-                                           .refuse = of_flights_refuse});
+                                           .refuse = of_dispatch_without_thread});
 }
 
 /* It takes no lock, since a child that only execs may have inherited any of them locked. */
-static void after_fork(struct of_fork_watch *watch)
+static void reset_after_fork(struct of_fork_watch *watch)
 {
     oneflight_cache *cache = OF_CONTAINER(watch, oneflight_cache, fork_watch);
     struct of_store *store = &cache->store;
     init_threads(cache);
     of_activities_init(&store->reclaimer.activities);
-    cache->loads.generation++;
-    atomic_init(&cache->loads.shared_flights, 0);
-    if (store->options.flags & ONEFLIGHT_CLEAR_AFTER_FORK && !of_store_closed(store))
-        atomic_store(&store->state, OF_INHERITED);
+    of_loads_after_fork(&cache->loads);
+    atomic_fetch_or(&store->state, OF_INHERITED);
 }
 
 OF_UNCHECKED_LOCKING static void init_loads(oneflight_cache *cache)
 {
     struct of_loads *loads = &cache->loads;
-    *loads = (struct of_loads){.store = &cache->store};
-    of_mutex_init(&loads->limit.lock);
-    of_backlog_init(&loads->limit.backlog);
+    *loads = (struct of_loads){.store = &cache->store, .run = of_flights_run};
+    of_line_init(&loads->line, &cache->store.options, 0);
     of_mutex_init(&loads->cycle_mutex);
     of_list_init(&loads->blocked_threads);
 }
@@ -78,13 +81,11 @@ oneflight_status oneflight_new(const oneflight_options *given, oneflight_cache *
     cache->block = block;
     cache->write_hook = NULL;
     init_loads(cache);
-    cache->imports = (struct of_imports){0};
-    of_mutex_init(&cache->imports.lock);
     of_scheduling_capture(&cache->scheduling);
     init_threads(cache);
     if (options.cache_nothing)
         of_presplit(&cache->store, SHARDS_WITHOUT_ENTRIES);
-    cache->fork_watch.in_child = after_fork;
+    cache->fork_watch.in_child = reset_after_fork;
     of_lock_process();
     of_fork_watch(&cache->fork_watch);
     of_unlock_process();
@@ -96,7 +97,8 @@ void oneflight_close(oneflight_cache *cache)
 {
     if (!cache)
         return;
-    of_atomic_store(&cache->store.state, OF_CLOSED, relaxed);
+    of_atomic_fetch_or(&cache->store.state, OF_CLOSED, relaxed);
+    (void)of_cache_enter(cache);
     of_flights_end_all(&cache->loads);
 }
 
@@ -106,6 +108,7 @@ void oneflight_free(oneflight_cache *cache)
         return;
     oneflight_close(cache);
     of_flights_await_freed(&cache->loads);
+    of_alarm_stop(&cache->store.deadline_alarm);
     of_alarm_stop(&cache->store.alarm);
     of_store_empty(&cache->store);
 
@@ -114,8 +117,7 @@ void oneflight_free(oneflight_cache *cache)
     of_unlock_process();
     of_pool_destroy(&cache->loads.pool);
     of_mutex_destroy(&cache->loads.cycle_mutex);
-    of_mutex_destroy(&cache->loads.limit.lock);
-    of_mutex_destroy(&cache->imports.lock);
+    of_line_destroy(&cache->loads.line);
     of_store_destroy(&cache->store);
     oneflight_allocator allocator = cache->store.allocator;
     of_deallocate(&allocator, cache->block, BLOCK_SIZE);

@@ -1,10 +1,11 @@
 #include "cache/hit.h"
 
-bool of_is_hit(struct of_store *store, struct of_entry *entry, int64_t now,
+bool of_is_hit(struct of_store *store, struct of_entry *entry, struct of_judgement reading,
                struct of_outcome *outcome)
 {
-    /* Read once, since a touch or an expire may change it meanwhile. */
-    int64_t expires_at = of_expiry(entry);
+    int64_t expires_at = reading.expires_at, now = reading.now;
+    if (of_is_private_mark(entry))
+        return false;
     if (of_is_value(entry)) {
         oneflight_duration window =
             of_earlier(store->options.stale_while_revalidate, of_entry_time(entry, OF_STALE_LIMIT));

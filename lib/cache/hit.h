@@ -62,16 +62,26 @@ OF_INLINE bool of_hit_quickly(struct of_store *store, struct of_reader *reader,
     return true;
 }
 
-/* The time by which to judge an entry: now, or one long past if that is as good. */
-static inline int64_t of_time_for(struct of_store *store, struct of_entry *entry)
+/* An entry's expiry, and the time by which to judge it. A touch or an expire may change the expiry
+ * at any moment, so a get reads it once and judges the entry by that reading alone. */
+struct of_judgement {
+    int64_t expires_at;
+    int64_t now; /* or a time long past, if that is as good */
+};
+
+static inline struct of_judgement of_read_expiry(struct of_store *store, struct of_entry *entry)
 {
-    bool far = !(entry->flags & OF_IDLE_AT) && of_surely_fresh(store, entry, of_expiry(entry));
-    return far ? INT64_MIN : of_now(&store->clock);
+    int64_t expires_at = of_expiry(entry);
+    if (!(entry->flags & OF_IDLE_AT) && of_surely_fresh(store, entry, expires_at))
+        return (struct of_judgement){expires_at, INT64_MIN};
+    /* The clock comes first, so that a value which is touched in time never seems expired. */
+    int64_t now = of_now(&store->clock);
+    return (struct of_judgement){of_expiry(entry), now};
 }
 
-/* Whether the entry is a hit at `now`, fresh or within stale_while_revalidate. If so, it has been
- * used, and `outcome` describes it, without a reference. */
-bool of_is_hit(struct of_store *store, struct of_entry *entry, int64_t now,
+/* Whether the entry is a hit, fresh or within stale_while_revalidate. If so, it has been used, and
+ * `outcome` describes it, without a reference. */
+bool of_is_hit(struct of_store *store, struct of_entry *entry, struct of_judgement reading,
                struct of_outcome *outcome);
 
 /* Gives the outcome to the result as of_result_fill does. `counts`: the get is not yet in the

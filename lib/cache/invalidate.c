@@ -111,7 +111,7 @@ static unsigned invalidate_shard(const struct invalidation *how, unsigned slot)
     struct of_store *store = &how->cache->store;
     struct of_change change = {0};
     struct of_shard *shard = of_lock_slot(store, slot);
-    if (how->inherited_only && of_atomic_load(&store->state, relaxed) != OF_INHERITED) {
+    if (how->inherited_only && !(of_atomic_load(&store->state, relaxed) & OF_INHERITED)) {
         of_unlock_shard(shard);
         return OF_SLOTS;
     }
@@ -137,9 +137,7 @@ static void invalidate_all(struct invalidation how)
 
 void of_clear_inherited(oneflight_cache *cache)
 {
-    int state = OF_INHERITED;
     invalidate_all((struct invalidation){.cache = cache, .inherited_only = true});
-    of_atomic_compare_exchange(&cache->store.state, &state, OF_OPEN);
 }
 
 void of_invalidate_all(oneflight_cache *cache, bool soft)

@@ -2,7 +2,7 @@
 #ifndef OF_CACHE_INVALIDATE_H
 #define OF_CACHE_INVALIDATE_H
 
-#include "cache/cache.h"
+#include "cache/enter.h"
 #include "sys/callout.h"
 
 /* Beats the key's flight, and keeps restores and offered rows from undoing the write. */
@@ -36,17 +36,6 @@ static inline oneflight_status of_announce_write(oneflight_cache *cache, oneflig
     oneflight_status status = cache->write_hook(write, cache->write_hook_context);
     of_callout_end();
     return status;
-}
-
-/* What a call does before it looks at entries. Gives OK, EINVAL or ECLOSED. */
-static inline oneflight_status of_cache_enter(oneflight_cache *cache)
-{
-    if (!cache)
-        return ONEFLIGHT_EINVAL;
-    int state = of_atomic_load(&cache->store.state, acquire); /* from of_clear_inherited */
-    if (of_unlikely(state == OF_INHERITED))
-        of_clear_inherited(cache);
-    return state == OF_CLOSED ? ONEFLIGHT_ECLOSED : ONEFLIGHT_OK;
 }
 
 /* Invalidates or expires the keys that the filter picks, without telling the write hook.

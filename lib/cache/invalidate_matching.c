@@ -61,7 +61,7 @@ static enum of_gathered gather(const struct of_region *region, struct of_shard *
         if (!fits)
             break;
         const struct of_listing *listing = &of_flight_at(link)->listing;
-        if (listing->joinable && of_region_has(region, &listing->key) &&
+        if (of_is_joinable(listing) && of_region_has(region, &listing->key) &&
             !of_shard_find(shard, &listing->key))
             fits = copy_key(matching, listing->key.data, listing->key.size);
     }

@@ -4,7 +4,8 @@
 
 #include "sys/timer.h"
 
-/* The cache's alarm. */
+/* The rings of the cache's two alarms. */
 int64_t of_cache_ring(struct of_alarm *alarm);
+int64_t of_cache_ring_for_deadlines(struct of_alarm *alarm);
 
 #endif

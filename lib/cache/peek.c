@@ -1,15 +1,16 @@
 /* Looking without loading. */
 #include "cache/arguments.h"
+#include "cache/enter.h"
 #include "cache/hit.h"
-#include "cache/invalidate.h"
 
 /* Whether what was found is an unexpired value. If so, it goes to the result. */
-static bool answer(struct of_store *store, struct of_found found, bool uses, int64_t now,
-                   oneflight_result *result)
+static bool answer_look(struct of_store *store, struct of_found found, bool uses,
+                        struct of_judgement reading, oneflight_result *result)
 {
     if (!of_is_value(found.entry))
         return false;
-    struct of_outcome outcome = {.value = found.entry, .expires_at = of_expiry(found.entry)};
+    struct of_outcome outcome = {.value = found.entry, .expires_at = reading.expires_at};
+    int64_t now = reading.now;
     if (now >= outcome.expires_at ||
         (uses ? !of_use(store, found.entry, now) : of_is_idle(found.entry, now)))
         return false;
@@ -21,21 +22,23 @@ static bool answer(struct of_store *store, struct of_found found, bool uses, int
 }
 
 /* A value that is being replaced seems idle to a lookup without the lock. */
-static bool answer_under_lock(struct of_store *store, const struct of_key *key, bool uses,
-                              oneflight_result *result)
+static bool look_under_lock(struct of_store *store, const struct of_key *key, bool uses,
+                            oneflight_result *result)
 {
     int64_t now = of_now(&store->clock);
     struct of_shard *shard = of_lock_slot(store, key->slot);
     struct of_found found = {of_shard_find(shard, key), NULL};
-    bool present = answer(store, found, uses, now, result);
+    bool present =
+        found.entry &&
+        answer_look(store, found, uses, (struct of_judgement){of_expiry(found.entry), now}, result);
     if (present)
         of_entry_retain(found.entry);
     of_unlock_shard(shard);
     return present;
 }
 
-static oneflight_status look(oneflight_cache *cache, const void *data, size_t size, bool uses,
-                             oneflight_result *result)
+static oneflight_status look_at_key(oneflight_cache *cache, const void *data, size_t size,
+                                    bool uses, oneflight_result *result)
 {
     oneflight_status status =
         result && of_key_valid(data, size) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
@@ -47,11 +50,12 @@ static oneflight_status look(oneflight_cache *cache, const void *data, size_t si
     struct of_found found =
         reader ? of_lookup(store, reader, &key) : of_lookup_in_full(store, NULL, &key);
     if ((uses && of_hit_quickly(store, reader, found, result)) ||
-        (found.entry && answer(store, found, uses, of_time_for(store, found.entry), result)))
+        (found.entry &&
+         answer_look(store, found, uses, of_read_expiry(store, found.entry), result)))
         return ONEFLIGHT_OK;
     bool seemed_idle = found.entry && found.entry->flags & OF_IDLE_AT;
     of_found_release(store, found);
-    if (seemed_idle && answer_under_lock(store, &key, uses, result))
+    if (seemed_idle && look_under_lock(store, &key, uses, result))
         return ONEFLIGHT_OK;
     if (uses)
         of_count(&store->counters, reader, OF_NOT_PRESENT);
@@ -61,11 +65,11 @@ static oneflight_status look(oneflight_cache *cache, const void *data, size_t si
 oneflight_status oneflight_peek(oneflight_cache *cache, const void *key, size_t key_size,
                                 oneflight_result *result)
 {
-    return look(cache, key, key_size, false, result);
+    return look_at_key(cache, key, key_size, false, result);
 }
 
 oneflight_status oneflight_get_if_present(oneflight_cache *cache, const void *key, size_t key_size,
                                           oneflight_result *result)
 {
-    return look(cache, key, key_size, true, result);
+    return look_at_key(cache, key, key_size, true, result);
 }

@@ -1,5 +1,6 @@
 #include "cache/stats.h"
 
+#include "cache/enter.h"
 #include "flight/flight.h"
 #include "sys/sized.h"
 
@@ -18,6 +19,7 @@ static uint64_t count_unfinished(struct of_store *store)
 void of_totals_take(oneflight_cache *cache, struct of_totals *totals)
 {
     struct of_store *store = &cache->store;
+    (void)of_cache_enter(cache);
     /* First, so that a program which sees no load unfinished also sees all that the loads did. */
     uint64_t unfinished = count_unfinished(store);
     uint64_t *counts = memset(totals->counts, 0, sizeof totals->counts);
@@ -48,7 +50,7 @@ void of_totals_take(oneflight_cache *cache, struct of_totals *totals)
         .evictions = counts[OF_EVICTIONS],
         .stale_hits = by_threads[OF_STALE_HITS],
         .refreshes = counts[OF_REFRESHES],
-        .rejected = counts[OF_REJECTED],
+        .rejected = atomic_load_explicit(&cache->loads.rejected, memory_order_relaxed),
         .not_present = by_threads[OF_NOT_PRESENT],
         .failed_gets = by_threads[OF_FAILED_GETS]};
 }
@@ -68,13 +70,14 @@ size_t oneflight_in_flight_count(oneflight_cache *cache)
 {
     if (!cache)
         return 0;
+    (void)of_cache_enter(cache);
     int64_t now = of_now(&cache->store.clock);
     size_t count = 0;
     for (unsigned slot = 0; slot < OF_SLOTS;) {
         struct of_shard *shard = of_lock_slot(&cache->store, slot);
         OF_LIST_EACH (link, &shard->flights.listed) {
             const oneflight_load *flight = of_flight_at(link);
-            count += flight->listing.joinable && flight->listing.key.slot >= slot &&
+            count += of_is_joinable(&flight->listing) && flight->listing.key.slot >= slot &&
                      now < of_flight_deadline(flight);
         }
         slot = of_shard_end(shard);

@@ -3,7 +3,7 @@
 #include "flight/finish.h"
 #include "flight/waiter.h"
 
-OF_UNCHECKED_LOCKING oneflight_cancel *oneflight_cancel_new(void)
+OF_UNCHECKED_LOCKING oneflight_cancel *of_cancel_new(void)
 {
     oneflight_cancel *cancel = malloc(sizeof *cancel);
     if (cancel) {
@@ -15,10 +15,8 @@ OF_UNCHECKED_LOCKING oneflight_cancel *oneflight_cancel_new(void)
     return cancel;
 }
 
-void oneflight_cancel_trigger(oneflight_cancel *cancel)
+void of_cancel_trigger(oneflight_cancel *cancel)
 {
-    if (!cancel)
-        return;
     struct of_link to_notify;
     of_list_init(&to_notify);
     of_cancel_retain(cancel);
@@ -47,10 +45,4 @@ void oneflight_cancel_trigger(oneflight_cancel *cancel)
     }
     OF_UNLOCK(&cancel->lock, of_cancel_lock);
     of_cancel_release(cancel);
-}
-
-void oneflight_cancel_free(oneflight_cancel *cancel)
-{
-    if (cancel)
-        of_cancel_release(cancel);
 }

@@ -1,4 +1,4 @@
-/* Cancel tokens. */
+/* A cancel token, with the list of the waiters whose gets carry it. */
 #ifndef OF_FLIGHT_CANCEL_H
 #define OF_FLIGHT_CANCEL_H
 
@@ -20,6 +20,10 @@ struct oneflight_cancel {
      * once it knows that its gets have their outcome, which can be before they have left it. */
     _Atomic size_t references;
 };
+
+/* NULL without memory. */
+oneflight_cancel *of_cancel_new(void);
+void of_cancel_trigger(oneflight_cancel *cancel);
 
 static inline void of_cancel_retain(oneflight_cancel *cancel)
 {

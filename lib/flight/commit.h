@@ -4,17 +4,11 @@
 
 #include "flight/waiter.h"
 
-struct of_ending {
-    struct of_verdict verdict;
-    oneflight_duration ttl; /* effective */
-    int64_t expire_by;
-    /* A pin that may hold a stored value in place of the outcome's reference; NULL if it does not.
-     */
-    of_pin *pin;
-};
-
-/* Unless a write has beaten the flight: stores or remembers the outcome, and sets its expiry if so.
- * A failure becomes the stale value where stale_if_error allows. */
+/*
+ * Stores or remembers the outcome, unless a write has beaten the flight, and sets its expiry if so.
+ * A failure becomes the stale value where stale_if_error allows. It also decides which joiners
+ * cannot use the outcome, and leaves the ending's pin set only if that holds the value.
+ */
 void of_commit(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
                struct of_change *change) OF_REQUIRES(of_shard_lock);
 

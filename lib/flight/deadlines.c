@@ -1,5 +1,6 @@
 #include "flight/deadlines.h"
 
+#include "flight/dispatch.h"
 #include "flight/finish.h"
 
 static oneflight_load *first_due(struct of_shard *shard) OF_REQUIRES(of_shard_lock)
@@ -26,6 +27,8 @@ static bool enforce_first(struct of_shard *shard, int64_t through, int64_t now)
 
 bool of_deadlines_enforce(struct of_loads *loads, int64_t now, size_t most)
 {
+    if (of_atomic_load(&loads->line.wake_at, seq_cst) <= now)
+        of_dispatch_serve(loads);
     for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next) {
         for (bool more = of_shard_next_deadline(shard) <= now; more; most -= more) {
             if (!most)
@@ -51,7 +54,8 @@ void of_flights_end_all(struct of_loads *loads)
 static int64_t next_of(oneflight_load *flight) OF_REQUIRES(of_shard_lock)
 {
     int64_t next = of_flight_deadline(flight);
-    if (flight->progress.shared) {
+    if (of_flight_is(flight, OF_SHARED)) {
+        next = of_earlier(next, flight->resume_at);
         OF_LOCK(&flight->lock, of_flight_lock);
         next = of_earlier(next, of_heap_earliest(&flight->waiters.timeouts));
         OF_UNLOCK(&flight->lock, of_flight_lock);
@@ -75,7 +79,7 @@ static int64_t update_next_deadline(struct of_shard *shard) OF_REQUIRES(of_shard
 
 int64_t of_deadlines_next(struct of_loads *loads)
 {
-    int64_t next = ONEFLIGHT_FOREVER;
+    int64_t next = of_atomic_load(&loads->line.wake_at, seq_cst);
     for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next) {
         if (of_shard_next_deadline(shard) >= next)
             continue;

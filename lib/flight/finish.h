@@ -1,7 +1,7 @@
 /*
- * The one way in which a flight ends. Whoever finds it still listed under the shard's lock decides
- * its outcome, and stores that and unlists it in the same step, so that a get finds the flight or
- * its value and never neither. Only then are the waiters told.
+ * The one way in which a flight ends. Whoever finds it not yet ended under the shard's lock decides
+ * its outcome, and stores that in the same step, so that a get finds the flight or its value and
+ * never neither. Only then are the waiters told.
  *
  * None of these is called with a lock held.
  */
@@ -10,8 +10,8 @@
 
 #include "flight/flight.h"
 
-/* A leader that runs the loader itself. If that finishes a flight which is still private, the
- * outcome goes straight to `result`, and `flight` becomes NULL. */
+/* A leader that runs the loader itself. If that finishes a flight which is still alone, the outcome
+ * goes straight to `result`, and `flight` becomes NULL. */
 struct of_leader {
     oneflight_load *flight;
     oneflight_result *result;
@@ -22,12 +22,19 @@ struct of_leader {
 void of_flight_finish(oneflight_load *flight, oneflight_status status, const char *message,
                       struct of_leader *leader);
 
-/* Finishes a flight that the caller has, and whose loader is not going to run. */
-void of_flight_drop(oneflight_load *flight, oneflight_status status);
+/* Finishes a flight that the caller has, and whose loader is not going to run. Its waiters receive
+ * `reason`, unless its deadline or close has come first. */
+void of_flight_refuse(oneflight_load *flight, oneflight_status reason);
 
-/* The one way in which a deadline takes effect, whichever thread notices it. Answers the waiters
- * whose time is up at `now`, and ends the flight if its own is, or if the cache is closed. The
- * caller holds a reference. */
-void of_flight_enforce_deadlines(oneflight_load *flight, int64_t now);
+/* Ends the flight with `reason`, unless it has ended or its deadline or close has come first. With
+ * OK it ends only for those two. Either way, this answers the waiters whose own time is up at
+ * `now`. The caller holds a reference. */
+void of_flight_end_early(oneflight_load *flight, int64_t now, oneflight_status reason);
+
+/* The one way in which a deadline takes effect, whichever thread notices it. */
+static inline void of_flight_enforce_deadlines(oneflight_load *flight, int64_t now)
+{
+    of_flight_end_early(flight, now, ONEFLIGHT_OK);
+}
 
 #endif

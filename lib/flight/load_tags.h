@@ -7,8 +7,14 @@
 
 #include "flight/flight.h"
 
+/* The declared tags by index, then the added ones, and then NULL. */
+const char *of_flight_tag(const oneflight_load *load, size_t index);
+
+/* The tag must be valid. Gives OK or ENOMEM. */
+oneflight_status of_flight_add_tag(oneflight_load *load, const char *tag);
+
 /* For a load that keeps its previous value. A tag that is lost keeps that out of the cache, but not
  * from the callers. */
-void of_load_add_previous_tags(oneflight_load *load);
+void of_flight_add_previous_tags(oneflight_load *load);
 
 #endif

@@ -6,17 +6,16 @@ OF_THREAD_LOCAL struct of_hlink *of_postponed;
 /* A load never returns to a stage, so each is passed only once however often this is asked. */
 static bool is_unfinished(struct of_call *call)
 {
-    while (call->done < call->count &&
-           of_atomic_load(&call->loads[call->done]->stage, relaxed) != (int)call->stage)
+    while (call->done < call->count && of_flight_stage(call->loads[call->done]) != call->stage)
         call->done++;
     return call->done < call->count;
 }
 
-bool of_any_call_unfinished(const struct of_loads *loads)
+bool of_is_in_call_at(const struct of_gate *gate)
 {
     for (struct of_hlink *link = of_calls; link; link = link->next) {
         struct of_call *call = OF_CONTAINER(link, struct of_call, link);
-        if (call->loads[0]->terms.loads == loads && is_unfinished(call))
+        if (call->loads[0]->loads->line.gate == gate && is_unfinished(call))
             return true;
     }
     return false;
@@ -27,9 +26,8 @@ bool of_any_call_unfinished(const struct of_loads *loads)
 static uintptr_t awaited_thread(const struct of_waiter *waiter)
 {
     oneflight_load *flight = waiter->flight;
-    int stage = of_atomic_load(&flight->stage, relaxed);
-    if (stage >= OF_CALL_STAGES || of_waiter_answered(waiter) ||
-        of_atomic_load(&flight->ended, relaxed))
+    int stage = (int)of_flight_stage(flight);
+    if (stage >= OF_CALL_STAGES || of_waiter_answered(waiter) || of_flight_is(flight, OF_ENDED))
         return 0;
     return atomic_load_explicit(&flight->callers[stage], memory_order_relaxed);
 }

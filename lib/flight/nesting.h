@@ -37,7 +37,8 @@ OF_INLINE void of_call_begin(struct of_call *call, oneflight_load **loads, size_
     call->loads = loads;
     call->count = count;
     call->done = 0;
-    call->stage = stage;
+    call->stage = (uint8_t)stage;
+    call->lends = false;
     of_hlist_push(&of_calls, &call->link);
     call->callout_depth = of_callouts.depth + 1;
     of_callout_begin();
@@ -52,23 +53,16 @@ OF_INLINE void of_call_end(struct of_call *call, oneflight_load **loads, size_t 
         atomic_store_explicit(&loads[i]->callers[stage], 0, memory_order_relaxed);
 }
 
-/* Whether an unfinished load of this cache is waiting for this thread to return to it. */
-bool of_any_call_unfinished(const struct of_loads *loads);
+/* Whether an unfinished load of a cache at this gate is waiting for this thread to return to it. */
+bool of_is_in_call_at(const struct of_gate *gate);
 
-static inline bool of_nested(const struct of_loads *loads)
+/* Whether a get on this thread is nested. One that a loader makes is. So is one that will wait in a
+ * callback or listener which a loader has set off, for it holds that loader up. */
+static inline bool of_is_nested(const struct of_loads *loads, bool waits)
 {
-    return of_calls && of_any_call_unfinished(loads);
-}
-
-/* How pressing a get on this thread is. One that a loader makes passes every limit. So does one
- * that will wait in a callback or listener which a loader has set off, for it holds that loader up.
- */
-static inline enum of_priority of_priority_here(const struct of_loads *loads, bool waits)
-{
-    bool urgent =
-        of_nested(loads) &&
-        (waits || OF_CONTAINER(of_calls, struct of_call, link)->callout_depth == of_callouts.depth);
-    return urgent ? OF_URGENT : OF_AWAITED;
+    return of_unlikely(of_calls) && of_is_in_call_at(loads->line.gate) &&
+           (waits ||
+            OF_CONTAINER(of_calls, struct of_call, link)->callout_depth == of_callouts.depth);
 }
 
 /* A thread that sleeps inside a loader. */

@@ -32,7 +32,7 @@ void of_outcome_release(const oneflight_allocator *allocator, const struct of_ou
     of_entry_release(allocator, outcome->negative);
 }
 
-static void set_hold(oneflight_result *result, struct of_hold hold)
+void of_result_set_hold(oneflight_result *result, struct of_hold hold)
 {
     memcpy(result->private_, &hold, sizeof hold);
 }
@@ -53,12 +53,11 @@ oneflight_status of_result_fill(oneflight_result *result, const struct of_outcom
                                  .error_code = outcome->error_code,
                                  .error_message = message};
     if (value || outcome->negative)
-        set_hold(result, (struct of_hold){pin, allocator, value, outcome->negative});
+        of_result_set_hold(result, (struct of_hold){pin, allocator, value, outcome->negative});
     return outcome->status;
 }
 
-/* With the entries filled in, and no pin. */
-static struct of_hold entries_of(const oneflight_result *result)
+struct of_hold of_result_hold(const oneflight_result *result)
 {
     struct of_hold hold;
     memcpy(&hold, result->private_, sizeof hold);
@@ -72,55 +71,15 @@ static struct of_hold entries_of(const oneflight_result *result)
 
 struct of_entry *of_result_value(const oneflight_result *result)
 {
-    return result ? entries_of(result).value : NULL;
+    return result ? of_result_hold(result).value : NULL;
 }
 
-const void *oneflight_result_error_object(const oneflight_result *result)
+void of_result_release_references(oneflight_result *result)
 {
-    struct of_entry *negative = result ? entries_of(result).negative : NULL;
-    return negative ? of_entry_negative(negative)->object : NULL;
-}
-
-void oneflight_result_clone(const oneflight_result *result, oneflight_result *clone)
-{
-    if (!result || !clone || result == clone) {
-        of_result_bare(result ? NULL : clone, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
-        return;
-    }
-    struct of_hold hold = entries_of(result);
-    of_outcome_retain(&(struct of_outcome){.value = hold.value, .negative = hold.negative});
-    *clone = *result;
-    set_hold(clone, hold);
-}
-
-static void forget(oneflight_result *result)
-{
-    result->data = NULL;
-    result->size = 0;
-    result->error_message = "";
-    memset(result->private_, 0, sizeof result->private_);
-}
-
-OF_NOINLINE static void release_references(oneflight_result *result)
-{
-    struct of_hold hold = entries_of(result);
+    struct of_hold hold = of_result_hold(result);
     if (!hold.allocator)
         return;
-    forget(result); /* first, for the result may live in the object that is about to go */
+    of_result_forget(result); /* first, for the result may live in the object that is about to go */
     of_outcome_release(hold.allocator,
                        &(struct of_outcome){.value = hold.value, .negative = hold.negative});
-}
-
-void oneflight_release(oneflight_result *result)
-{
-    if (of_unlikely(!result))
-        return;
-    of_pin *pin;
-    memcpy(&pin, (char *)result->private_ + offsetof(struct of_hold, pin), sizeof pin);
-    if (of_likely(pin)) {
-        forget(result);
-        of_pin_clear(pin);
-    } else {
-        release_references(result);
-    }
 }

@@ -40,8 +40,44 @@ OF_INLINE void of_result_pinned(oneflight_result *result, oneflight_source sourc
     memcpy(hold + offsetof(struct of_hold, allocator), &allocator, sizeof(oneflight_allocator *));
 }
 
+/* What a result holds, with the entries filled in and no pin. */
+struct of_hold of_result_hold(const oneflight_result *result);
+void of_result_set_hold(oneflight_result *result, struct of_hold hold);
+
+OF_INLINE void of_result_forget(oneflight_result *result)
+{
+    result->data = NULL;
+    result->size = 0;
+    result->error_message = "";
+    memset(result->private_, 0, sizeof result->private_);
+}
+
+/* The part of of_result_release for a result without a pin. */
+void of_result_release_references(oneflight_result *result);
+
+/* No lock may be held. */
+OF_INLINE void of_result_release(oneflight_result *result)
+{
+    of_pin *pin;
+    memcpy(&pin, (char *)result->private_ + offsetof(struct of_hold, pin), sizeof pin);
+    if (of_likely(pin)) {
+        of_result_forget(result);
+        of_pin_clear(pin);
+    } else {
+        of_result_release_references(result);
+    }
+}
+
 /* The value that a result holds, or NULL. */
 struct of_entry *of_result_value(const oneflight_result *result);
+
+/* The status of a negative entry that is no outcome. It marks a key whose loads are private. */
+#define OF_PRIVATE_MARK ONEFLIGHT_PENDING
+
+static inline bool of_is_private_mark(struct of_entry *entry)
+{
+    return entry && !of_is_value(entry) && of_entry_negative(entry)->status == OF_PRIVATE_MARK;
+}
 
 /* The outcome that a negative entry remembers. It takes no reference. */
 struct of_outcome of_remembered(struct of_entry *negative);

@@ -1,42 +1,35 @@
 /*
  * A flight's way from its leader to its loader:
  *
- *   leader ─► backlog, if over max_loads ─► this thread, the pool or a queue ─► interceptor, if any
- *                                                  ▲──────────── proceed ───────────┘  └─► loader
+ *   leader ─► the line, if it must wait ─► a thread (dispatch.h) ─► interceptor, if any ─► loader
+ *                  ▲─────────────────────── proceed ────────────────────┘
  *
- * Whoever has a flight either passes it on or finishes it. No lock is held for any of these.
+ * No lock is held for any of these.
  */
 #ifndef OF_FLIGHT_RUN_H
 #define OF_FLIGHT_RUN_H
 
+#include "flight/dispatch.h"
 #include "flight/finish.h"
 
-/* What a leader does first: retains the input and has the deadline watched. If that fails it
- * finishes the flight and returns false. */
-bool of_flight_prepare(oneflight_load *flight, const oneflight_request *request);
+/* What a leader does first: retains the input and has the deadline watched. Gives OK if the flight
+ * is still the caller's, PENDING if it is held back, and ENOMEM if it has failed. */
+oneflight_status of_flight_prepare(oneflight_load *flight, const oneflight_request *request);
+
+/* Starts a prepared flight with its ticket's siblings, which are loads for one call, or queues
+ * them.
+ */
+void of_flights_start(struct of_ticket *first, enum of_where where);
 
 /* Runs the loader on the leader's thread, under the leader's reference. */
 void of_flight_run_here(struct of_leader *leader);
 
-/* Where a nonblocking loader runs that can start at once. A blocking one gets a loader thread. */
-enum of_where {
-    OF_FOR_CALLER, /* here, and its exceptions are the caller's */
-    OF_DETACHED,   /* here, and they are nobody's */
-    OF_ELSEWHERE,  /* on a loader thread, for a thread that is about to sleep */
-};
+/* Makes one call, on this thread, with a flight and its ticket's siblings. If their tickets have a
+ * refusal it finishes them instead. `for_caller` says that the call comes straight from the get
+ * that wants it, which also wants its exceptions. */
+void of_flights_run(struct of_ticket *first, bool for_caller);
 
-/* Starts a flight and its task's siblings, which are loads for one call of the batch loader. */
-void of_flights_start(struct of_task *first, enum of_where where);
-
-/* Prepares and starts one flight. */
-static inline void of_flight_launch(oneflight_load *flight, const oneflight_request *request,
-                                    enum of_where where)
-{
-    if (of_flight_prepare(flight, request))
-        of_flights_start(&flight->task, where);
-}
-
-/* The pool's `refuse`, for flights that are cancelled or lack resources. */
-void of_flights_refuse(struct of_task *first);
+/* Passes intercepted loads on to their loaders. NULL and loads at any other stage are ignored. */
+void of_flights_proceed(oneflight_load *const *loads, size_t count);
 
 #endif

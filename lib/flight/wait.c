@@ -1,8 +1,7 @@
 #include "flight/wait.h"
 
-#include "flight/dispatch.h"
-#include "flight/finish.h"
 #include "flight/nesting.h"
+#include "flight/run.h"
 #include "sys/unwind.h"
 
 static void watch_token(struct of_waiter *waiter)
@@ -25,15 +24,15 @@ static void watch_token(struct of_waiter *waiter)
 
 void of_waiter_watch(struct of_waiter *waiter, bool sleeps)
 {
-    struct of_store *store = of_flight_store(waiter->flight);
+    struct of_loads *loads = waiter->flight->loads;
     if (waiter->impatient) {
-        of_waiter_give_up(waiter, ONEFLIGHT_ETIMEDOUT);
+        of_waiter_time_out(waiter);
         return;
     }
     if (waiter->cancel)
         watch_token(waiter);
-    if (!sleeps || store->clock.read)
-        of_alarm_request(&store->alarm, waiter->first_due);
+    if (!sleeps || loads->store->clock.read)
+        of_loads_wake_at(loads, waiter->first_due);
 }
 
 bool of_waiter_arm(struct of_waiter *waiter)
@@ -45,14 +44,24 @@ bool of_waiter_arm(struct of_waiter *waiter)
     return armed;
 }
 
+oneflight_status of_waiter_collect(struct of_waiter *waiter, oneflight_result *result)
+{
+    oneflight_status status = waiter->outcome.status;
+    oneflight_load *flight = of_waiter_detach(waiter, result);
+    if (flight->terms.within_call && waiter->source == ONEFLIGHT_SOURCE_LED)
+        of_flight_await_unused(flight);
+    of_flight_release(flight);
+    return status;
+}
+
 void of_waiter_abandon(struct of_waiter *waiter)
 {
     if (!waiter->flight)
         return;
     oneflight_result result;
     of_waiter_give_up(waiter, ONEFLIGHT_ECANCELED);
-    of_flight_release(of_waiter_detach(waiter, &result));
-    oneflight_release(&result);
+    of_waiter_collect(waiter, &result);
+    of_result_release(&result);
 }
 
 /* ---- Sleeping ---- */
@@ -61,7 +70,8 @@ void of_waiter_abandon(struct of_waiter *waiter)
 struct sleep {
     struct of_waiter *waiter;
     struct of_blocked_thread thread;
-    bool blocks_loads, blocks_pool;
+    bool blocks_loads;
+    struct of_loads *made_way;
     /* The end of a flight wakes its sleepers with one broadcast. But a token, or a custom clock,
      * has another thread answer one of them alone, and so that one has a condition variable of its
      * own. */
@@ -80,19 +90,28 @@ static void wake_up(void *argument)
         of_cond_destroy(&sleep->own_cond);
     }
     if (sleep->blocks_loads)
-        of_thread_unblock(flight->terms.loads, &sleep->thread);
-    if (sleep->blocks_pool)
-        of_pool_unblock(&flight->terms.loads->pool);
+        of_thread_unblock(flight->loads, &sleep->thread);
+    of_dispatch_after_sleep(sleep->made_way);
 }
 
-/* Sleeps at most once. False if a deadline has come instead. */
-static bool sleep_once(struct sleep *sleep, int64_t now) OF_REQUIRES(of_flight_lock)
+/* Without a timer thread, a sleeper whose load waits for others to share its call ends that wait.
+ */
+static int64_t when_to_serve_line(oneflight_load *flight)
+{
+    bool may_be_in_line = of_flight_is_queued(flight) || of_flight_stage(flight) == OF_PASSED_ON;
+    return may_be_in_line && of_flight_options(flight)->manual_maintenance
+               ? of_atomic_load(&flight->loads->line.wake_at, seq_cst)
+               : ONEFLIGHT_FOREVER;
+}
+
+/* Sleeps at most once, and at most until `until`. False if that or a deadline has come instead. */
+static bool sleep_once(struct sleep *sleep, int64_t now, int64_t until) OF_REQUIRES(of_flight_lock)
 {
     struct of_waiter *waiter = sleep->waiter;
     oneflight_load *flight = waiter->flight;
-    oneflight_duration left = of_time_until(of_waiter_due(waiter), now);
+    oneflight_duration left = of_time_until(of_earlier(of_waiter_due(waiter), until), now);
     /* A flight that has ended has no deadlines, and its answer is on the way. */
-    if (of_atomic_load(&flight->ended, relaxed))
+    if (of_flight_is(flight, OF_ENDED))
         left = ONEFLIGHT_FOREVER;
     if (!left)
         return false;
@@ -111,32 +130,33 @@ static void sleep_until_answered(struct sleep *sleep)
     oneflight_load *flight = waiter->flight;
     for (bool answered = false; !answered;) {
         int64_t now = of_now(&of_flight_store(flight)->clock);
+        int64_t serve_at = when_to_serve_line(flight);
         OF_LOCK(&flight->lock, of_flight_lock);
-        bool overdue = !of_waiter_answered(waiter) && !sleep_once(sleep, now);
+        bool due = !of_waiter_answered(waiter) && !sleep_once(sleep, now, serve_at);
         answered = of_waiter_answered(waiter);
         OF_UNLOCK(&flight->lock, of_flight_lock);
-        if (overdue)
+        if (due && serve_at <= now)
+            of_dispatch_serve_while_waiting(flight->loads);
+        else if (due)
             of_flight_enforce_deadlines(flight, now);
     }
 }
 
-OF_NOINLINE static void block(struct of_waiter *waiter)
+OF_NOINLINE static void block_on(struct of_waiter *waiter)
 {
     oneflight_load *flight = waiter->flight;
-    struct of_loads *loads = flight->terms.loads;
+    struct of_loads *loads = flight->loads;
     struct sleep sleep = {.waiter = waiter};
-    /* The outer calls that would see to these are about to be held up. */
+    /* The outer calls that would start these are about to be held up. */
     for (struct of_hlink *link = of_postponed; link; link = link->next) {
         struct of_postponed *postponed = OF_CONTAINER(link, struct of_postponed, link);
         postponed->start(postponed);
     }
-    of_dispatch_queued_elsewhere(loads);
-    if (of_nested(loads)) {
+    sleep.made_way = of_dispatch_before_sleep(loads);
+    if (of_is_nested(loads, true)) {
         sleep.blocks_loads = of_thread_block(loads, &sleep.thread, waiter);
         if (!sleep.blocks_loads)
             of_waiter_give_up(waiter, ONEFLIGHT_EDEADLK);
-    } else {
-        sleep.blocks_pool = of_pool_block(&loads->pool); /* a listener's get, say */
     }
     sleep.alone = waiter->cancel ||
                   (loads->store->clock.read && waiter->first_due < of_flight_deadline(flight));
@@ -147,15 +167,57 @@ OF_NOINLINE static void block(struct of_waiter *waiter)
     OF_CLEANUP_POP(true);
 }
 
-oneflight_status of_waiter_wait(struct of_waiter *waiter, oneflight_result *result)
+void of_waiter_wait(struct of_waiter *waiter)
 {
     oneflight_load *flight = waiter->flight;
     OF_LOCK(&flight->lock, of_flight_lock);
     bool answered = of_waiter_answered(waiter);
     OF_UNLOCK(&flight->lock, of_flight_lock);
     if (!answered)
-        block(waiter);
-    oneflight_status status = waiter->outcome.status;
-    of_flight_release(of_waiter_detach(waiter, result));
-    return status;
+        block_on(waiter);
+}
+
+/* ---- Leaders that load ---- */
+
+/* The thread was cancelled, or a loader threw. */
+OF_NOINLINE static void abandon_lead_role(void *argument)
+{
+    struct of_leader *leader = argument;
+    if (leader->flight) {
+        struct of_waiter waiter;
+        of_waiter_attach_leader(&waiter, leader->flight);
+        of_waiter_abandon(&waiter);
+    } else {
+        of_result_release(leader->result);
+    }
+    of_result_unwound(leader->result);
+}
+
+static void abandon_waiter(void *waiter)
+{
+    of_waiter_abandon(waiter);
+}
+
+/* Others have joined, or the outcome is still to come. */
+OF_NOINLINE static void wait_as_leader(oneflight_load *flight, oneflight_result *result)
+{
+    struct of_waiter waiter;
+    of_result_unwound(result);
+    of_waiter_attach_leader(&waiter, flight);
+    OF_CLEANUP_PUSH(abandon_waiter, &waiter);
+    of_waiter_wait(&waiter);
+    OF_CLEANUP_POP(false);
+    of_waiter_collect(&waiter, result);
+}
+
+void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
+                         oneflight_result *result)
+{
+    struct of_leader leader = {flight, result};
+    OF_CLEANUP_PUSH(abandon_lead_role, &leader);
+    if (of_flight_prepare(flight, request) == ONEFLIGHT_OK)
+        of_flight_run_here(&leader);
+    OF_CLEANUP_POP(false);
+    if (of_unlikely(leader.flight))
+        wait_as_leader(flight, result);
 }

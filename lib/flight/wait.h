@@ -1,15 +1,22 @@
-/* What the thread of a get does with its waiter, once the load has been started. No lock is held.
- */
+/* What the thread of a get does until it has its outcome. No lock is held for any of these. */
 #ifndef OF_FLIGHT_WAIT_H
 #define OF_FLIGHT_WAIT_H
 
 #include "flight/waiter.h"
 
+/* For the leader of a flight with terms.leader_loads: runs the loader, and waits if the outcome is
+ * still to come. If it is unwound, `result` holds nothing. */
+void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
+                         oneflight_result *result);
+
 /* Puts the waiter where its token and the timer reach it. `sleeps` is as for of_waiter_attach. */
 void of_waiter_watch(struct of_waiter *waiter, bool sleeps);
 
-/* Blocks until the waiter is answered, and detaches it. A cancellation point. */
-oneflight_status of_waiter_wait(struct of_waiter *waiter, oneflight_result *result);
+/* Blocks until the waiter is answered. This is a cancellation point. */
+void of_waiter_wait(struct of_waiter *waiter);
+
+/* Detaches an answered waiter, and returns the status of its result. */
+oneflight_status of_waiter_collect(struct of_waiter *waiter, oneflight_result *result);
 
 /* Gives an async waiter up to its `notify`. False if it has been answered, and is still the
  * caller's. */

@@ -1,5 +1,5 @@
 /*
- * A get that is attached to a flight. Blocking, async and batch gets are all this.
+ * A waiter is a get that is attached to a flight. Blocking, async and batch gets are all this.
  *
  * A waiter is answered once, under its flight's lock, by whatever comes first: the flight's end,
  * its timeout, stale_if_slow or its token. One thread then detaches it: the get's own, or after
@@ -12,27 +12,35 @@
 #include "flight/cancel.h"
 #include "flight/flight.h"
 
-/* The status of a get that has to start over, because it came after a write that its flight's
- * outcome predates. That happens at most once, as the next flight is led after the get came. */
+/* The status of a get that cannot use its flight's outcome, and starts over with its own request.
+ */
 #define OF_START_OVER ONEFLIGHT_PENDING
 
-/* What a get keeps if it starts over. */
-struct of_arrival {
-    int64_t time;
-    uint64_t tag_writes;
+/* The reasons for that. A joiner notes those that could apply to it, and the flight's ending says
+ * which of them do. */
+enum {
+    OF_AFTER_TAG_WRITE = 1, /* it came after a write by a tag that the loader then added */
+    OF_AFTER_REMOVAL = 2,   /* the listener may have been told of the value that the load keeps */
+    OF_NOT_LEADER = 4,      /* the outcome is private */
+    OF_AFTER_START = 8      /* a refresh that started ahead of any need has failed */
 };
 
 struct of_waiter {
+    /* These last for the whole get, even if it starts over. */
+    int64_t arrived_at;
+    uint64_t tag_writes; /* of_tags_writes at that time */
+    unsigned restarts;   /* the reasons for which it has started over so far */
+    /* For an async get: what detaches it, and where that is to run. Otherwise NULL. */
+    void (*notify)(struct of_waiter *waiter);
+    oneflight_queue *queue;
+
     oneflight_load *flight; /* NULL when not attached */
     oneflight_source source;
-    struct of_arrival arrival;
+    unsigned doubts;
     int64_t first_due; /* of_waiter_due when it was attached */
     bool impatient;    /* it leaves as soon as the load has been started */
     bool on_token;
     oneflight_cancel *cancel;
-    /* For an async get: what detaches it, and where that is to run. */
-    void (*notify)(struct of_waiter *waiter);
-    oneflight_queue *queue;
     struct of_task task;
     struct of_link cancel_link OF_GUARDED_BY(of_cancel_lock);
 
@@ -49,12 +57,23 @@ struct of_waiter {
     struct of_outcome outcome;
 };
 
-/* Makes `waiter` the flight's leader or a joiner. Its arrival must be set, and for an async get its
- * notify and queue. `sleeps`: its thread is going to sleep for it alone. A joiner may get
- * ECANCELED, or EBUSY if the flight has all the joiners that it may have. */
+/* What a get has to set in its waiter before anything else. */
+static inline void of_waiter_init(struct of_waiter *waiter, void (*notify)(struct of_waiter *),
+                                  oneflight_queue *queue)
+{
+    waiter->restarts = 0;
+    waiter->notify = notify;
+    waiter->queue = queue;
+    waiter->flight = NULL;
+}
+
+/* Makes `waiter` the flight's leader or a joiner. `entry` is the key's. `sleeps` says that its
+ * thread is going to sleep for it alone. A joiner may get ECANCELED, or EBUSY if the flight has all
+ * the joiners that it may have. */
 oneflight_status of_waiter_attach(struct of_waiter *waiter, oneflight_load *flight,
-                                  struct of_shard *shard, const oneflight_request *request,
-                                  oneflight_source source, bool sleeps) OF_REQUIRES(of_shard_lock);
+                                  struct of_shard *shard, struct of_entry *entry,
+                                  const oneflight_request *request, oneflight_source source,
+                                  bool sleeps) OF_REQUIRES(of_shard_lock);
 
 /* For a leader that is back from the loader without its outcome. The waiter takes over its
  * reference. */
@@ -69,12 +88,6 @@ static inline bool of_waiter_answered(const struct of_waiter *waiter)
     return atomic_load_explicit(&waiter->answered, memory_order_relaxed);
 }
 
-/* Whether a tag was written to after its flight was led, and before it came. */
-static inline bool of_waiter_may_start_over(const struct of_waiter *waiter)
-{
-    return waiter->arrival.tag_writes > waiter->flight->terms.tag_writes;
-}
-
 /* When the waiter, or its flight, is next overdue. */
 static inline int64_t of_waiter_due(const struct of_waiter *waiter) OF_REQUIRES(of_flight_lock)
 {
@@ -82,11 +95,16 @@ static inline int64_t of_waiter_due(const struct of_waiter *waiter) OF_REQUIRES(
                       of_flight_deadline(waiter->flight));
 }
 
-/* For a waiter's own thread, before it is armed. Does nothing if it has been answered. */
+/* These two are for a waiter's own thread, before it is armed, and do nothing if it has been
+ * answered. The second is for one that has no time to wait. */
 void of_waiter_give_up(struct of_waiter *waiter, oneflight_status status);
+void of_waiter_time_out(struct of_waiter *waiter);
 
-/* These three answer waiters, and add the armed ones that this thread is to notify to `to_notify`.
- */
+/* Counts a get that has this outcome in the stats. */
+void of_count_outcome(struct of_loads *loads, const struct of_outcome *outcome);
+
+/* The next three answer waiters, and add the armed ones that this thread is to notify to
+ * `to_notify`. */
 
 /* False, with nothing done, if a deadline came first: the caller has to enforce that, and try
  * again. */
@@ -96,17 +114,21 @@ bool of_waiter_cancel(struct of_waiter *waiter, int64_t now, struct of_link *to_
 int64_t of_waiters_time_out(oneflight_load *flight, struct of_shard *shard, int64_t now,
                             struct of_link *to_notify) OF_REQUIRES(of_shard_lock);
 
-/* How a flight has ended. */
-struct of_verdict {
+/* How a flight ends. */
+struct of_ending {
     struct of_outcome outcome;
     int64_t time;
-    bool outdated;
-    bool leader_loads;
+    unsigned excluded; /* joiners with any of these doubts start over */
+    bool by_loader;    /* and not by the deadline, the queue or close */
+    /* For storing the outcome: */
+    oneflight_duration ttl; /* effective */
+    int64_t expire_by;
+    of_pin *pin; /* may hold a stored value in place of the outcome's reference; or NULL */
 };
 
 /* If anybody takes the outcome, its references are passed on and it is cleared. The caller has to
  * wake those that sleep on the flight's condition variable. */
-void of_waiters_answer_all(oneflight_load *flight, struct of_verdict *verdict,
+void of_waiters_answer_all(oneflight_load *flight, struct of_ending *ending,
                            struct of_link *to_notify) OF_REQUIRES(of_flight_lock);
 
 /* No lock may be held. */

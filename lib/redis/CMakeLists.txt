@@ -4,7 +4,7 @@ if(NOT ok)
 endif()
 
 # The library has a copy of its own of the core's threads and locks, which know nothing of caches.
-set(sys backlog.c callout.c fork.c heap.c os.c pool.c)
+set(sys callout.c fork.c heap.c os.c pool.c)
 list(TRANSFORM sys PREPEND ../sys/)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 oneflight_install_library(redis

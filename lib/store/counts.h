@@ -41,7 +41,6 @@ enum of_shard_counter {
     OF_LOAD_TIMEOUTS,
     OF_EXPIRATIONS,
     OF_REFRESHES,
-    OF_REJECTED,
     OF_TOO_LARGE, /* values that were not stored because they alone exceed max_bytes */
     OF_SHARD_COUNTERS
 };

@@ -67,12 +67,8 @@ static void move_flights(struct of_store *store, struct of_shard *from, struct o
     for (struct of_link *link = listed->next, *next; link != listed; link = next) {
         next = link->next;
         struct of_listing *listing = OF_CONTAINER(link, struct of_listing, link);
-        if (listing->key.slot - to->first_slot >= of_shard_slots(to))
-            continue;
-        bool joinable = listing->joinable;
-        of_flight_table_remove(&from->flights, listing, &store->allocator);
-        listing->joinable = joinable;
-        of_flight_table_add(&to->flights, listing, listing->deadline.time, &store->allocator);
+        if (listing->key.slot - to->first_slot < of_shard_slots(to))
+            of_flight_table_move(&from->flights, &to->flights, listing, &store->allocator);
     }
 }
 
@@ -211,7 +207,7 @@ static struct of_shard *merge_with_sibling(struct of_store *store, struct of_sha
 static void watch_deadlines(struct of_store *store, struct of_shard *shard)
 {
     if (shard)
-        of_alarm_request(&store->alarm, of_shard_next_deadline(shard));
+        of_alarm_request(&store->deadline_alarm, of_shard_next_deadline(shard));
 }
 
 static void split_as_due(struct of_store *store, struct of_shard *shard, struct of_retired *retired)

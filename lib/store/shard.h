@@ -73,10 +73,11 @@ struct of_shard {
     void *block;           /* what the allocator returned */
 };
 
-enum of_state {
-    OF_OPEN,
-    OF_INHERITED, /* by a child, with entries that ONEFLIGHT_CLEAR_AFTER_FORK has yet to remove */
-    OF_CLOSED
+/* The flags of a store's state. With none of them, gets may hit without a lock. */
+enum {
+    OF_OPEN = 0,
+    OF_INHERITED = 1, /* by a forked child, which has yet to make its first call */
+    OF_CLOSED = 2
 };
 
 struct of_store {
@@ -103,8 +104,9 @@ struct of_store {
     _Atomic bool refreshes_shorten;        /* a refresh has halved a value's life; orders nothing */
     _Atomic bool reports_removals;         /* there is a listener, an observer or a recording */
     _Atomic(struct of_observers *) observers; /* NULL until the cache is first observed */
-    _Atomic int64_t crowded_until; /* INT64_MIN unless the cache is crowded; orders nothing */
-    struct of_alarm alarm;
+    _Atomic int64_t crowded_until;  /* INT64_MIN unless the cache is crowded; orders nothing */
+    struct of_alarm alarm;          /* for the upkeep of entries */
+    struct of_alarm deadline_alarm; /* for flights, which must not wait for listeners */
 
     /* The room that is taken within the limits; see limits.h. All of it is seq_cst. */
     _Alignas(OF_CACHE_LINE) struct {
@@ -129,7 +131,7 @@ struct of_store {
 
 OF_INLINE bool of_store_closed(struct of_store *store)
 {
-    return of_atomic_load(&store->state, relaxed) == OF_CLOSED;
+    return of_atomic_load(&store->state, relaxed) & OF_CLOSED;
 }
 
 OF_INLINE struct of_key of_store_key(const struct of_store *store, const void *data, size_t size)

@@ -25,6 +25,10 @@ void of_schedule_point(const volatile void *object);
     (of_schedule_point(object), atomic_fetch_add_explicit(object, value, memory_order_##order))
 #define of_atomic_fetch_sub(object, value, order)                                                  \
     (of_schedule_point(object), atomic_fetch_sub_explicit(object, value, memory_order_##order))
+#define of_atomic_fetch_or(object, value, order)                                                   \
+    (of_schedule_point(object), atomic_fetch_or_explicit(object, value, memory_order_##order))
+#define of_atomic_fetch_and(object, value, order)                                                  \
+    (of_schedule_point(object), atomic_fetch_and_explicit(object, value, memory_order_##order))
 /* This one is always sequentially consistent. */
 #define of_atomic_compare_exchange(object, expected, value)                                        \
     (of_schedule_point(object), atomic_compare_exchange_strong(object, expected, value))

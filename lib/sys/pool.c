@@ -5,7 +5,7 @@
 
 #define IDLE_TIMEOUT (30 * ONEFLIGHT_SECOND)
 
-/* Tasks are handed to a particular thread, so that a backlog only ever means all are busy. */
+/* A task is handed to a particular thread, so one that waits means that all threads are busy. */
 struct worker {
     struct of_pool *pool;
     struct of_link link;
@@ -22,7 +22,7 @@ OF_UNCHECKED_LOCKING void of_pool_init(struct of_pool *pool, struct of_pool_sett
     *pool = (struct of_pool){.settings = settings};
     of_mutex_init(&pool->lock);
     of_cond_init(&pool->emptied);
-    of_backlog_init(&pool->backlog);
+    of_list_init(&pool->waiting);
     of_list_init(&pool->idle);
     of_list_init(&pool->starting);
 }
@@ -36,27 +36,49 @@ static bool start_thread(struct of_pool *pool)
     return started;
 }
 
-/* Hands out what can start now. Returns tasks to refuse, if it comes to any. */
+static struct of_task *take_waiting(struct of_pool *pool) OF_REQUIRES(of_pool_lock)
+{
+    struct of_link *link = of_list_pop(&pool->waiting);
+    return link ? OF_CONTAINER(link, struct of_task, link) : NULL;
+}
+
+/* The threads that may be waiting for a task, and so do not count toward max_threads. */
+static size_t count_held_up(struct of_pool *pool) OF_REQUIRES(of_pool_lock)
+{
+    return pool->blocked + (pool->settings.lent ? atomic_load(pool->settings.lent) : 0);
+}
+
+static size_t count_working(struct of_pool *pool) OF_REQUIRES(of_pool_lock)
+{
+    size_t held_up = count_held_up(pool);
+    return pool->threads > held_up ? pool->threads - held_up : 0;
+}
+
+/* Gives the first waiting task to an idle thread or to a new one. False if none can be started. */
+static bool find_thread(struct of_pool *pool) OF_REQUIRES(of_pool_lock)
+{
+    if (!of_list_empty(&pool->idle)) {
+        struct worker *worker = OF_CONTAINER(pool->idle.prev, struct worker, link);
+        of_unlink(&worker->link);
+        worker->task = take_waiting(pool);
+        of_cond_broadcast(&worker->handed);
+    } else if (start_thread(pool)) {
+        pool->threads++;
+        of_list_append(&pool->starting, &take_waiting(pool)->link);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Hands out what can start now. Returns a task to refuse, if it comes to one. */
 static struct of_task *hand_out(struct of_pool *pool) OF_REQUIRES(of_pool_lock)
 {
-    while (of_backlog_count(&pool->backlog)) {
-        if (!of_list_empty(&pool->idle)) {
-            struct worker *worker = OF_CONTAINER(pool->idle.prev, struct worker, link);
-            of_unlink(&worker->link);
-            worker->task = of_backlog_pop(&pool->backlog, SIZE_MAX);
-            of_cond_broadcast(&worker->handed);
-            continue;
-        }
-        bool urgent = pool->backlog.counts[OF_URGENT] > 0;
-        if (!urgent && pool->threads - pool->blocked >= pool->settings.max_threads)
-            break;
-        if (!start_thread(pool)) {
-            /* A busy thread will come for it, unless that thread is the one waiting for it. */
-            bool hopeless = urgent || pool->threads == pool->blocked;
-            return hopeless ? of_backlog_pop(&pool->backlog, SIZE_MAX) : NULL;
-        }
-        pool->threads++;
-        of_list_append(&pool->starting, &of_backlog_pop(&pool->backlog, SIZE_MAX)->link);
+    while (!of_list_empty(&pool->waiting) &&
+           (!of_list_empty(&pool->idle) || count_working(pool) < pool->settings.max_threads)) {
+        /* If no thread can be started, a working one will come for the task. */
+        if (!find_thread(pool))
+            return count_working(pool) ? NULL : take_waiting(pool);
     }
     return NULL;
 }
@@ -71,13 +93,14 @@ static void hand_out_and_unlock(struct of_pool *pool) OF_RELEASES(of_pool_lock)
     OF_UNLOCK(&pool->lock, of_pool_lock);
 }
 
-/* The next tasks for a thread that has finished some; NULL if it is to exit. */
+/* The next task for a thread that has finished one; NULL if it is to exit. */
 static struct of_task *await_task(struct of_pool *pool, struct worker *worker)
     OF_REQUIRES(of_pool_lock)
 {
-    if (pool->threads - pool->blocked - pool->exiting > pool->settings.max_threads)
+    size_t working = count_working(pool);
+    if (working > pool->exiting && working - pool->exiting > pool->settings.max_threads)
         return NULL;
-    worker->task = of_backlog_pop(&pool->backlog, SIZE_MAX);
+    worker->task = take_waiting(pool);
     if (worker->task)
         return worker->task;
     of_list_append(&pool->idle, &worker->link);
@@ -151,28 +174,21 @@ static void *work(void *argument)
     return NULL;
 }
 
-void of_pool_submit(struct of_pool *pool, struct of_task *first)
+void of_pool_submit(struct of_pool *pool, struct of_task *task)
 {
     OF_LOCK(&pool->lock, of_pool_lock);
-    struct of_task *cancelled = of_backlog_push(&pool->backlog, first);
-    hand_out_and_unlock(pool);
-    if (cancelled)
-        pool->settings.refuse(cancelled);
-}
-
-void of_pool_promote(struct of_pool *pool, struct of_task *task)
-{
-    OF_LOCK(&pool->lock, of_pool_lock);
-    of_backlog_promote(&pool->backlog, task);
+    of_list_append(&pool->waiting, &task->link);
     hand_out_and_unlock(pool);
 }
 
-bool of_pool_withdraw(struct of_pool *pool, struct of_task *task)
+void of_pool_submit_beyond_limit(struct of_pool *pool, struct of_task *task)
 {
     OF_LOCK(&pool->lock, of_pool_lock);
-    bool withdrawn = of_backlog_withdraw(&pool->backlog, task);
+    of_list_append(pool->waiting.next, &task->link);
+    struct of_task *refused = find_thread(pool) ? NULL : take_waiting(pool);
     OF_UNLOCK(&pool->lock, of_pool_lock);
-    return withdrawn;
+    if (refused)
+        pool->settings.refuse(refused);
 }
 
 bool of_pool_block(struct of_pool *pool)

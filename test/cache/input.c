@@ -70,7 +70,7 @@ TEST(input, stays_whole_after_the_leader_times_out_and_overwrites_it)
     CHECK_CACHED("a", "select 1");
 }
 
-TEST(input, is_retained_by_the_leader_alone_until_its_load_has_finished)
+TEST(input, is_retained_by_the_leader_until_its_load_has_finished_and_by_an_async_joiner)
 {
     origin.pending = true;
     FOR_EACH_WAY (way) {
@@ -88,8 +88,10 @@ TEST(input, is_retained_by_the_leader_alone_until_its_load_has_finished)
         CHECK_VALUE(outcome(&leader), LED, "v1");
         CHECK_VALUE(outcome(&joiner), JOINED, "v1");
         CHECK_VALUE(get_with(REQUEST("a", COUNTED_INPUT)), HIT, "v1");
-        AWAIT(releases == 1);
-        CHECK_EQ(retains, 1);
+        /* An async joiner may have to load with its own request, when the program's is gone. */
+        int copies = way == ASYNC ? 2 : 1;
+        AWAIT(releases == copies);
+        CHECK_EQ(retains, copies);
     }
 }
 

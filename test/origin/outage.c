@@ -47,7 +47,7 @@ TEST(outage, the_stale_window_is_judged_when_the_load_fails)
     check_failure(get("a"), ONEFLIGHT_ELOAD, LED);
 }
 
-TEST(outage, a_load_that_times_out_yields_the_stale_value_and_a_caller_that_does_gets_none)
+TEST(outage, a_load_that_times_out_yields_the_stale_value_and_so_does_a_caller_that_does)
 {
     options.stale_if_error = ONEFLIGHT_HOUR;
     origin.pending = true;
@@ -58,7 +58,8 @@ TEST(outage, a_load_that_times_out_yields_the_stale_value_and_a_caller_that_does
         start(&hasty, way, REQUEST("a", .timeout = SECOND));
         AWAIT(origin.calls == 1);
         advance(SECOND);
-        CHECK_STATUS(outcome(&hasty), ONEFLIGHT_ETIMEDOUT, JOINED);
+        CHECK_VALUE(outcome(&hasty), STALE, "old");
+        CHECK(stats().caller_timeouts == 1 && stats().failed_gets == 0);
         advance(options.load_timeout);
         CHECK_VALUE(outcome(&patient), STALE, "old");
         finish_load(&origin, 0);

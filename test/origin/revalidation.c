@@ -134,22 +134,49 @@ TEST(keep, a_write_to_the_key_or_to_a_tag_of_the_value_wins)
     }
 }
 
-TEST(keep, a_value_that_was_evicted_or_reaped_meanwhile_is_stored_anew_with_its_tags)
+static void make_the_value_leave(bool evicted)
+{
+    if (evicted)
+        set("b", "v", 0);
+    else
+        outlive(HOUR);
+}
+
+TEST(keep, without_a_listener_a_value_that_has_left_meanwhile_is_stored_anew_with_its_tags)
 {
     options.max_entries = 1;
     options.load_timeout = FOREVER;
+    options.stale_if_error = HOUR;
     for (int evicted = 0; evicted < 2; evicted++) {
-        revalidate(REQUEST("a"));
-        if (evicted)
-            set("b", "v", 0);
-        else
-            outlive(HOUR);
-        CHECK_EQ(HEARD(EXPIRED), 1);
+        open_cache();
+        set_with(REQUEST("a", .ttl = SECOND, TAGS("of the value")), "old");
+        jump(SECOND);
+        lead(&held, REQUEST("a"));
+        make_the_value_leave(evicted);
         CHECK_VALUE(keep(), LED, "old");
         CHECK_VALUE(get("a"), HIT, "old");
         CHECK_EQ(stats().entries, 1);
         invalidate_tag("of the value");
-        CHECK(HEARD(INVALIDATED) == 1 && stats().bytes == 0);
+        CHECK_EQ(stats().bytes, 0);
+    }
+}
+
+TEST(keep, a_value_that_the_listener_has_heard_of_reaches_no_get_that_began_afterwards)
+{
+    options.max_entries = 1;
+    options.load_timeout = FOREVER;
+    for (int evicted = 0; evicted < 2; evicted++) {
+        struct call early, late;
+        revalidate(REQUEST("a"));
+        start(&early, ASYNC, REQUEST("a"));
+        make_the_value_leave(evicted);
+        CHECK_EQ(HEARD(EXPIRED), 1);
+        start(&late, PLAIN, REQUEST("a"));
+        CHECK_VALUE(keep(), LED, "old");
+        CHECK_VALUE(outcome(&early), JOINED, "old");
+        CHECK_VALUE(outcome(&late), LED, "v1");
+        CHECK_CACHED("a", "v1");
+        CHECK(HEARD(EXPIRED) == 1 && HEARD(REPLACED) == 0);
     }
 }
 

@@ -109,7 +109,8 @@ TEST(slow_origin, a_get_that_keeps_waiting_still_has_its_timeout)
     }
 }
 
-TEST(slow_origin, whichever_of_it_and_the_timeout_came_first_decides_however_late_that_is_noticed)
+TEST(slow_origin,
+     whichever_of_it_and_the_timeout_came_first_is_counted_however_late_that_is_noticed)
 {
     for (enum way way = PLAIN; way < WAYS; way++) {
         struct call hurried, patient;
@@ -117,8 +118,9 @@ TEST(slow_origin, whichever_of_it_and_the_timeout_came_first_decides_however_lat
         start(&hurried, way, REQUEST("a", .timeout = SLOW - 1));
         start(&patient, way, REQUEST("a", .timeout = SLOW + 1));
         advance(2 * SLOW);
-        CHECK_STATUS(outcome(&hurried), ONEFLIGHT_ETIMEDOUT, LED);
+        CHECK_VALUE(outcome(&hurried), STALE, "old");
         CHECK_VALUE(outcome(&patient), STALE, "old");
+        CHECK_EQ(stats().caller_timeouts, 1);
         let_load_finish();
     }
 }

@@ -98,6 +98,29 @@ FIELD(oneflight_options, on_thread_stop, 256, 8);
 FIELD(oneflight_options, thread_context, 264, 8);
 FIELD(oneflight_options, eviction, 272, 8);
 FIELD(oneflight_options, flags, 280, 8);
+FIELD(oneflight_options, origin, 288, 8);
+FIELD(oneflight_options, max_batch_size, 296, 8);
+FIELD(oneflight_options, batch_delay, 304, 8);
+
+GROWS(oneflight_origin_options, 48);
+FIELD(oneflight_origin_options, struct_size, 0, 8);
+FIELD(oneflight_origin_options, min_calls, 8, 8);
+FIELD(oneflight_origin_options, max_calls, 16, 8);
+FIELD(oneflight_origin_options, clock, 24, 8);
+FIELD(oneflight_origin_options, clock_context, 32, 8);
+FIELD(oneflight_origin_options, flags, 40, 8);
+VALUE(ONEFLIGHT_ORIGIN_NO_BREAKER, 1);
+
+GROWS(oneflight_origin_stats, 72);
+FIELD(oneflight_origin_stats, struct_size, 0, 8);
+FIELD(oneflight_origin_stats, limit, 8, 8);
+FIELD(oneflight_origin_stats, running, 16, 8);
+FIELD(oneflight_origin_stats, queued, 24, 8);
+FIELD(oneflight_origin_stats, down, 32, 8);
+FIELD(oneflight_origin_stats, calls, 40, 8);
+FIELD(oneflight_origin_stats, keys, 48, 8);
+FIELD(oneflight_origin_stats, failed_calls, 56, 8);
+FIELD(oneflight_origin_stats, shed, 64, 8);
 VALUE(ONEFLIGHT_EVICTION_DEFAULT, 0);
 VALUE(ONEFLIGHT_EVICTION_COST, 1);
 VALUE(ONEFLIGHT_EVICTION_RECENCY, 2);
@@ -126,6 +149,7 @@ FIELD(oneflight_request, flags, 128, 8);
 FIELD(oneflight_request, if_same, 136, 8);
 FIELD(oneflight_request, reserved, 144, 8);
 VALUE(ONEFLIGHT_IF_ABSENT, 1);
+VALUE(ONEFLIGHT_LOAD_WITHIN_CALL, 4);
 
 FIXED(oneflight_key_part, 16);
 FIELD(oneflight_key_part, data, 0, 8);

@@ -89,7 +89,11 @@ static void work(struct of_task *task)
 
 OFR_LOCKED static void summon(struct summons *summons)
 {
-    if (!workers.pauses && workers.working < MAX_WORKERS && !atomic_exchange(&summons->out, true))
+    if (workers.pauses || workers.working >= MAX_WORKERS || atomic_exchange(&summons->out, true))
+        return;
+    if (summons == &relief)
+        of_pool_submit_beyond_limit(&pool, &summons->task);
+    else
         of_pool_submit(&pool, &summons->task);
 }
 
@@ -137,8 +141,8 @@ void ofr_workers_start(void)
     of_list_init(&workers.turns);
     ofr_queue_init(&workers.common);
     of_cond_init(&workers.quiet);
-    first = (struct summons){.task = {.priority = OF_AWAITED, .run = work}};
-    relief = (struct summons){.task = {.priority = OF_URGENT, .run = work}};
+    first = (struct summons){.task = {.run = work}};
+    relief = (struct summons){.task = {.run = work}};
     of_scheduling_capture(&scheduling);
     of_pool_init(&pool, (struct of_pool_settings){.name = "oneflight-tier",
                                                   .scheduling = &scheduling,

@@ -1,15 +1,6 @@
-/* The library's constant strings. */
-#include <oneflight/oneflight.h>
+#include "flight/status.h"
 
-#define QUOTED(number) #number
-#define VERSION(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
-
-const char *oneflight_version(void)
-{
-    return VERSION(ONEFLIGHT_VERSION_MAJOR, ONEFLIGHT_VERSION_MINOR, ONEFLIGHT_VERSION_PATCH);
-}
-
-const char *oneflight_strerror(oneflight_status status)
+const char *of_status_text(oneflight_status status)
 {
     switch (status) {
     case ONEFLIGHT_OK:
@@ -37,7 +28,7 @@ const char *oneflight_strerror(oneflight_status status)
     case ONEFLIGHT_ENOMEM:
         return "out of memory or threads";
     case ONEFLIGHT_EUNAVAILABLE:
-        return "the shared cache is unavailable";
+        return "the origin or the shared cache is unavailable";
     case ONEFLIGHT_ECONFLICT:
         return "the condition of the write was not met";
     case ONEFLIGHT_EIO:

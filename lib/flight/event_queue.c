@@ -1,5 +1,6 @@
-#include "flight/queue.h"
+#include "flight/event_queue.h"
 
+#include "sys/atomic.h"
 #include "sys/os.h"
 
 #include <stdlib.h>
@@ -10,13 +11,14 @@ OF_LOCK_KIND(of_queue_lock);
 
 struct oneflight_queue {
     struct of_mutex lock;
-    struct of_backlog backlog OF_GUARDED_BY(of_queue_lock);
+    struct of_link tasks OF_GUARDED_BY(of_queue_lock);
+    size_t count OF_GUARDED_BY(of_queue_lock);
     int fd; /* becomes -1, under the lock, when the program frees the queue */
     bool readable OF_GUARDED_BY(of_queue_lock);
     _Atomic size_t references;
 };
 
-OF_UNCHECKED_LOCKING oneflight_queue *oneflight_queue_new(void)
+OF_UNCHECKED_LOCKING oneflight_queue *of_queue_new(void)
 {
     oneflight_queue *queue = malloc(sizeof *queue);
     if (!queue)
@@ -27,13 +29,13 @@ OF_UNCHECKED_LOCKING oneflight_queue *oneflight_queue_new(void)
         return NULL;
     }
     of_mutex_init(&queue->lock);
-    of_backlog_init(&queue->backlog);
+    of_list_init(&queue->tasks);
     return queue;
 }
 
-int oneflight_queue_fd(const oneflight_queue *queue)
+int of_queue_fd(const oneflight_queue *queue)
 {
-    return queue ? queue->fd : -1;
+    return queue->fd;
 }
 
 oneflight_queue *of_queue_retain(oneflight_queue *queue)
@@ -51,11 +53,11 @@ void of_queue_release(oneflight_queue *queue)
     }
 }
 
-/* Makes the descriptor agree with the backlog. The counter is only ever 0 or 1, so neither call can
+/* Makes the descriptor agree with the list. The counter is only ever 0 or 1, so neither call can
  * block or fail. */
 static void signal_and_unlock(oneflight_queue *queue) OF_RELEASES(of_queue_lock)
 {
-    bool has_work = of_backlog_count(&queue->backlog) > 0;
+    bool has_work = queue->count > 0;
     if (has_work != queue->readable && queue->fd >= 0) {
         int state = of_cancellation_disable();
         eventfd_t ignored;
@@ -72,27 +74,42 @@ static void signal_and_unlock(oneflight_queue *queue) OF_RELEASES(of_queue_lock)
 bool of_queue_post(oneflight_queue *queue, struct of_task *task)
 {
     OF_LOCK(&queue->lock, of_queue_lock);
-    bool posted = queue->fd >= 0 && !of_backlog_push(&queue->backlog, task);
+    bool posted = task->posted = queue->fd >= 0 && !task->withdrawn;
+    if (posted) {
+        of_list_append(&queue->tasks, &task->link);
+        queue->count++;
+    }
     signal_and_unlock(queue);
     return posted;
+}
+
+static void take_off(oneflight_queue *queue, struct of_task *task) OF_REQUIRES(of_queue_lock)
+{
+    of_unlink(&task->link);
+    task->posted = false;
+    queue->count--;
 }
 
 bool of_queue_withdraw(oneflight_queue *queue, struct of_task *task)
 {
     OF_LOCK(&queue->lock, of_queue_lock);
-    bool withdrawn = of_backlog_withdraw(&queue->backlog, task);
+    bool was_posted = task->posted;
+    task->withdrawn = true;
+    if (was_posted)
+        take_off(queue, task);
     signal_and_unlock(queue);
-    return withdrawn;
+    return was_posted;
 }
 
 static size_t run_waiting(oneflight_queue *queue)
 {
     OF_LOCK(&queue->lock, of_queue_lock);
     /* What the tasks add waits for the next run, so that the loop gets to its other work. */
-    size_t waiting = of_backlog_count(&queue->backlog);
+    size_t waiting = queue->count;
     size_t ran = 0;
-    for (struct of_task *task; ran < waiting && (task = of_backlog_pop(&queue->backlog, 1));
-         ran++) {
+    for (; ran < waiting && queue->count; ran++) {
+        struct of_task *task = OF_CONTAINER(queue->tasks.next, struct of_task, link);
+        take_off(queue, task);
         signal_and_unlock(queue);
         task->run(task);
         OF_LOCK(&queue->lock, of_queue_lock);
@@ -101,20 +118,16 @@ static size_t run_waiting(oneflight_queue *queue)
     return ran;
 }
 
-size_t oneflight_queue_run(oneflight_queue *queue)
+size_t of_queue_run(oneflight_queue *queue)
 {
-    if (!queue)
-        return 0;
     of_queue_retain(queue); /* the last callback may free it */
     size_t ran = run_waiting(queue);
     of_queue_release(queue);
     return ran;
 }
 
-void oneflight_queue_free(oneflight_queue *queue)
+void of_queue_close(oneflight_queue *queue)
 {
-    if (!queue)
-        return;
     OF_LOCK(&queue->lock, of_queue_lock);
     int fd = queue->fd;
     queue->fd = -1;
