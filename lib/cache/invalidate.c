@@ -86,7 +86,7 @@ void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
 {
     struct of_store *store = &cache->store;
     struct invalidation how = invalidation_of(cache, soft);
-    struct of_membership cursor;
+    struct of_tag_write cursor;
     of_written_add_tag(&store->written, &store->allocator, store->seed, tag);
     of_tag_write_begin(&store->tags, tag, &cursor);
     for (unsigned slot; of_tag_write_peek(&store->tags, &cursor, &slot);) {
