@@ -1,4 +1,5 @@
-/* What a set takes over from the value that it replaces, and what the listener hears of that one. */
+/* What a set takes over from the value that it replaces, and what the listener hears of that one.
+ */
 #include "support/rig.h"
 
 #define KEEP_TTL .flags = ONEFLIGHT_KEEP_TTL

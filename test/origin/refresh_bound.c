@@ -63,6 +63,7 @@ TEST(refresh_bound, a_touch_leaves_error_ttl_in_force)
 {
     down = true;
     options.error_ttl = 10 * SECOND;
+    open_cache();
     oneflight_duration life = next_full(MINUTE) - now();
     CHECK_RANGE(loads_within(life, load_login, 0.5, HOUR), 2, 2 + life / options.error_ttl);
 }

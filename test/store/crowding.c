@@ -33,7 +33,8 @@ static void store_by_turns(size_t first, size_t count, size_t each_turn)
     run_threads(THREADS, store_share);
 }
 
-/* Stores so many keys that the cache is crowded. The fake clock stands still, so any rate will do. */
+/* Stores so many keys that the cache is crowded. The fake clock stands still, so any rate will do.
+ */
 static void crowd(size_t count)
 {
     store_by_turns(0, count, 8);

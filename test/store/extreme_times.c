@@ -1,6 +1,7 @@
 /*
- * Sums of times saturate. Random calls with extreme options, TTLs and clocks must serve a value just
- * when wider arithmetic says so. Under UBSan an overflow anywhere on their way fails the test too.
+ * Sums of times saturate. Random calls with extreme options, TTLs and clocks must serve a value
+ * just when wider arithmetic says so. Under UBSan an overflow anywhere on their way fails the test
+ * too.
  */
 #include "support/rig.h"
 
@@ -94,7 +95,8 @@ static void check_get(const char *key)
 static void check_life(const char *key, oneflight_duration ttl, bool may_be_shorter)
 {
     int64_t end = saturated_sum(time_now, ttl);
-    CHECK_RANGE(expiry_of(peek(key)), may_be_shorter || options.ttl_jitter ? time_now + 1 : end, end);
+    CHECK_RANGE(expiry_of(peek(key)), may_be_shorter || options.ttl_jitter ? time_now + 1 : end,
+                end);
 }
 
 static void make_a_call(const char *key)
@@ -139,7 +141,8 @@ TEST(extreme_times, no_sum_overflows_and_no_value_outlives_its_time)
     }
 }
 
-/* Only the system's clock lets a hit judge by the coarse time and the longest lead of any refresh. */
+/* Only the system's clock lets a hit judge by the coarse time and the longest lead of any refresh.
+ */
 TEST(extreme_times, a_refresh_that_is_due_ages_ahead_makes_no_expired_value_a_hit)
 {
     use_real_time();
