@@ -1,5 +1,5 @@
-/* The stats in Prometheus text format. Numbers are printed as integers, so no locale affects them.
- */
+/* Writes the figures of caches in Prometheus text format. All numbers are printed as integers, so
+ * no locale affects them. */
 #include "cache/stats.h"
 
 #include <iconv.h>
@@ -7,12 +7,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* All that the text says about one cache. A limit of 0 is none. */
+struct figures {
+    struct of_totals totals;
+    uint64_t max_entries, max_bytes, max_loads, max_queued_loads, queued_loads;
+    oneflight_origin_stats origin;
+    size_t origin_number; /* the position of the first cache that has the same origin */
+};
+
 static const struct family {
     const char *name, *type;
     size_t offset;
     const char *help;
 } families[] = {
-#define STAT(field) offsetof(oneflight_stats, field)
+#define FIGURE(field) offsetof(struct figures, field)
+#define STAT(field) FIGURE(totals.stats.field)
     {"hits_total", "counter", STAT(hits), "Gets answered from the cache."},
     {"joins_total", "counter", STAT(joins), "Gets that shared a load under way."},
     {"leads_total", "counter", STAT(leads), "Gets that started a load."},
@@ -33,10 +42,70 @@ static const struct family {
     {"entries", "gauge", STAT(entries), "Entries stored."},
     {"stored_bytes", "gauge", STAT(bytes), "What the stored entries count toward max_bytes."},
     {"unfinished_loads", "gauge", STAT(unfinished), "Loads queued or running."},
-#undef STAT
+    {"queued_loads", "gauge", FIGURE(queued_loads), "Loads waiting to start."},
+    {"too_large_total", "counter", FIGURE(totals.counts[OF_TOO_LARGE]),
+     "Values not stored because they exceed max_bytes."},
+    {"max_entries", "gauge", FIGURE(max_entries), "The limit on entries, or 0."},
+    {"max_bytes", "gauge", FIGURE(max_bytes), "The limit on bytes, or 0."},
+    {"max_loads", "gauge", FIGURE(max_loads), "The limit on running loads, or 0."},
+    {"max_queued_loads", "gauge", FIGURE(max_queued_loads), "The limit on queued loads, or 0."},
 };
 
-/* Goes on counting when the buffer is full. */
+static const struct family origin_families[] = {
+    {"origin_limit", "gauge", FIGURE(origin.limit), "Calls that the origin may have at once."},
+    {"origin_running", "gauge", FIGURE(origin.running), "Calls that are running."},
+    {"origin_queued", "gauge", FIGURE(origin.queued), "Loads waiting for the origin."},
+    {"origin_down", "gauge", FIGURE(origin.down), "1 while the origin counts as down."},
+    {"origin_calls_total", "counter", FIGURE(origin.calls), "Calls of loaders and batch loaders."},
+    {"origin_keys_total", "counter", FIGURE(origin.keys), "Keys in those calls."},
+    {"origin_failed_calls_total", "counter", FIGURE(origin.failed_calls), "Calls that failed."},
+    {"origin_shed_total", "counter", FIGURE(origin.shed), "Loads not started for lack of time."},
+#undef STAT
+#undef FIGURE
+};
+
+static uint64_t limit_or_zero(size_t limit)
+{
+    return limit == SIZE_MAX ? 0 : limit;
+}
+
+static oneflight_origin *origin_of(const oneflight_named_cache *named)
+{
+    return named->cache->store.options.origin;
+}
+
+/* An origin is read once, so that all its caches show the same figures. */
+static void take_figures(const oneflight_named_cache *caches, struct figures *all, size_t index)
+{
+    oneflight_cache *cache = caches[index].cache;
+    struct of_store *store = &cache->store;
+    struct figures *figures = &all[index];
+    of_totals_take(cache, &figures->totals);
+    figures->max_entries = limit_or_zero(atomic_load(&store->max_entries));
+    figures->max_bytes = limit_or_zero(atomic_load(&store->max_bytes));
+    figures->max_loads = store->options.max_loads;
+    figures->max_queued_loads = store->options.max_queued_loads;
+    figures->queued_loads = of_line_count_queued(&cache->loads.line);
+    if (!store->options.origin)
+        return;
+    size_t first = 0;
+    while (origin_of(&caches[first]) != store->options.origin)
+        first++;
+    figures->origin_number = first;
+    if (first == index)
+        of_origin_read_stats(store->options.origin, &figures->origin);
+    else
+        figures->origin = all[first].origin;
+}
+
+static uint64_t value_of(const struct figures *figures, const struct family *family)
+{
+    uint64_t value;
+    memcpy(&value, (const char *)figures + family->offset, sizeof value);
+    return value;
+}
+
+/* The length goes on growing when the buffer is full, so the caller learns what it would take. */
 struct text {
     char *buffer;
     size_t capacity, length;
@@ -52,7 +121,7 @@ __attribute__((format(printf, 2, 3))) static void add(struct text *text, const c
     text->length += added > 0 ? (size_t)added : 0;
 }
 
-/* A sample up to the end of its `cache` label. */
+/* Writes a sample up to the end of its `cache` label. */
 static void open_sample(struct text *text, const char *metric, const char *cache_name)
 {
     add(text, "oneflight_%s{cache=\"", metric);
@@ -74,7 +143,7 @@ static void add_count(struct text *text, const char *metric, const char *cache_n
     add(text, "} %" PRIu64 "\n", count);
 }
 
-/* Without trailing zeros, for Prometheus 2 compares `le` labels as text. */
+/* Trailing zeros are left out, because Prometheus 2 compares `le` labels as text. */
 static void add_seconds(struct text *text, uint64_t microseconds)
 {
     add(text, "%" PRIu64, microseconds / 1000000);
@@ -136,30 +205,46 @@ static void add_heading(struct text *text, const char *metric, const char *type,
     add(text, "# HELP oneflight_%s %s\n# TYPE oneflight_%s %s\n", metric, help, metric, type);
 }
 
+/* These families are left out altogether if no cache has an origin. */
+static void add_origins(struct text *text, const oneflight_named_cache *caches,
+                        const struct figures *figures, size_t count)
+{
+    for (size_t f = 0; f < sizeof origin_families / sizeof *origin_families; f++) {
+        const struct family *family = &origin_families[f];
+        for (size_t i = 0, samples = 0; i < count; i++) {
+            if (!origin_of(&caches[i]))
+                continue;
+            if (!samples++)
+                add_heading(text, family->name, family->type, family->help);
+            open_sample(text, family->name, caches[i].name);
+            add(text, ",origin=\"%zu\"} %" PRIu64 "\n", figures[i].origin_number,
+                value_of(&figures[i], family));
+        }
+    }
+}
+
 static void add_all(struct text *text, const oneflight_named_cache *caches,
-                    const struct of_totals *totals, size_t count)
+                    const struct figures *figures, size_t count)
 {
     for (size_t f = 0; f < sizeof families / sizeof *families; f++) {
         add_heading(text, families[f].name, families[f].type, families[f].help);
-        for (size_t i = 0; i < count; i++) {
-            uint64_t value;
-            memcpy(&value, (const char *)&totals[i].stats + families[f].offset, sizeof value);
-            add_count(text, families[f].name, caches[i].name, value);
-        }
+        for (size_t i = 0; i < count; i++)
+            add_count(text, families[f].name, caches[i].name, value_of(&figures[i], &families[f]));
     }
+    add_origins(text, caches, figures, count);
     add_heading(text, "loader_seconds_total", "counter",
                 "Time that loaders took, without time in a queue.");
     for (size_t i = 0; i < count; i++)
         add_time(text, "loader_seconds_total", caches[i].name,
-                 totals[i].counts[OF_LOADER_MICROSECONDS]);
+                 figures[i].totals.counts[OF_LOADER_MICROSECONDS]);
     add_heading(text, "saved_seconds", "gauge",
                 "An estimate: the hits times the mean time of a loader.");
     for (size_t i = 0; i < count; i++)
-        add_time(text, "saved_seconds", caches[i].name, microseconds_saved(&totals[i]));
+        add_time(text, "saved_seconds", caches[i].name, microseconds_saved(&figures[i].totals));
     add_heading(text, "load_duration_seconds", "histogram",
                 "Time from the get that led a load until its loader finished.");
     for (size_t i = 0; i < count; i++)
-        add_histogram(text, caches[i].name, totals[i].counts);
+        add_histogram(text, caches[i].name, figures[i].totals.counts);
 }
 
 /* One label that is not UTF-8 would make Prometheus reject the whole scrape. */
@@ -227,13 +312,13 @@ oneflight_status oneflight_format_metrics(const oneflight_named_cache *caches, s
         return status;
 
     const oneflight_allocator *allocator = &caches[0].cache->store.allocator;
-    struct of_totals *totals = of_allocate(allocator, count * sizeof *totals);
-    if (!totals)
+    struct figures *figures = of_allocate(allocator, count * sizeof *figures);
+    if (!figures)
         return ONEFLIGHT_ENOMEM;
     for (size_t i = 0; i < count; i++)
-        of_totals_take(caches[i].cache, &totals[i]);
-    add_all(&text, caches, totals, count);
-    of_deallocate(allocator, totals, count * sizeof *totals);
+        take_figures(caches, figures, i);
+    add_all(&text, caches, figures, count);
+    of_deallocate(allocator, figures, count * sizeof *figures);
 
     bool fits = text.length < text.capacity;
     *size = fits ? text.length : text.length + 1;
