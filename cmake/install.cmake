@@ -40,7 +40,7 @@ function(oneflight_install part shared description libraries)
     install(FILES "${headers}/${part}.h" DESTINATION "${destination}")
     install(FILES "${headers}/${part}.hpp" DESTINATION "${destination}" OPTIONAL)
     if(part STREQUAL "oneflight")
-        install(FILES "${headers}/interceptor.h" DESTINATION "${destination}")
+        install(FILES "${headers}/interceptor.h" "${headers}/observe.h" DESTINATION "${destination}")
         install(FILES "${headers}/asio.hpp" "${headers}/boost_asio.hpp" DESTINATION "${destination}"
             OPTIONAL)
         install(DIRECTORY "${headers}/cpp" DESTINATION "${destination}" OPTIONAL)

@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS sys/*.c store/*.c origin/*.c flight/*.c cache/*.c snapshot/*.c)
+file(GLOB sources CONFIGURE_DEPENDS sys/*.c store/*.c origin/*.c flight/*.c cache/*.c snapshot/*.c
+    record/*.c)
 set(ONEFLIGHT_CORE_SOURCES ${sources} PARENT_SCOPE)
 
 # What it takes to compile and link the core's sources.

@@ -11,8 +11,8 @@
  *   Snapshots             saving a cache, and starting warm
  *   Event loops           queues
  *
- * <oneflight/interceptor.h>, which this header includes, has the calls for writing a layer in front
- * of a cache.
+ * This header includes two more: <oneflight/observe.h> has the calls for observing and recording a
+ * running cache, and <oneflight/interceptor.h> those for writing a layer in front of one.
  *
  * These rules hold for every function unless its comment makes an exception:
  *
@@ -889,12 +889,13 @@ typedef struct oneflight_named_cache {
 } oneflight_named_cache;
 
 /*
- * Writes the stats and a histogram of load times in Prometheus text format, followed by a NUL.
+ * Writes the stats, the limits, the length of the queue, the stats of each cache's origin and a
+ * histogram of load times in Prometheus text format, followed by a NUL.
  *
  * *size passes the capacity of `buffer` in and the length of the text out. If the text and its NUL
  * do not fit, the call gives EINVAL and *size is the capacity that it needed; leave some room when
  * you try again, for the numbers grow. After any other error *size is 0. With names of up to
- * 100 bytes, 16 KiB for each cache is always enough.
+ * 100 bytes, 16 KiB for each cache is always enough, or 20 KiB for one that has an origin.
  */
 ONEFLIGHT_API oneflight_status oneflight_format_metrics(const oneflight_named_cache *caches,
                                                         size_t count, char *buffer, size_t *size);
@@ -988,5 +989,6 @@ ONEFLIGHT_API void oneflight_queue_free(oneflight_queue *queue);
 #endif
 
 #include <oneflight/interceptor.h>
+#include <oneflight/observe.h>
 
 #endif

@@ -7,6 +7,7 @@
 #include "flight/deadlines.h"
 #include "flight/inherit.h"
 #include "flight/run.h"
+#include "store/observe.h"
 #include "store/regroup.h"
 
 #define BLOCK_SIZE (sizeof(oneflight_cache) + OF_CACHE_LINE)
@@ -111,6 +112,8 @@ void oneflight_free(oneflight_cache *cache)
     of_alarm_stop(&cache->store.deadline_alarm);
     of_alarm_stop(&cache->store.alarm);
     of_store_empty(&cache->store);
+    oneflight_record_stop(cache);
+    of_observers_free(&cache->store);
 
     of_lock_process();
     of_fork_unwatch(&cache->fork_watch);

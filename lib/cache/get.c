@@ -9,6 +9,7 @@
  */
 #include "cache/arguments.h"
 #include "cache/drive.h"
+#include "cache/report.h"
 
 /* `request` is NULL for a plain oneflight_get. */
 OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
@@ -26,12 +27,37 @@ OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
     return result->status;
 }
 
+/* For a cache that is not in its ordinary state. A recording must not slow its hits by much. */
+OF_NOINLINE OF_FLATTEN static oneflight_status get_and_report(oneflight_cache *cache,
+                                                              const oneflight_request *request,
+                                                              const struct of_key *key,
+                                                              oneflight_result *result)
+{
+    struct of_store *store = &cache->store;
+    struct of_reader *reader = of_own_reader;
+    struct of_found found = of_first_look(store, reader, key);
+    if (of_hit_quickly(store, reader, found, result)) {
+        of_report_hit(store, key->data, key->size, result->size, 0);
+        return ONEFLIGHT_OK;
+    }
+    if (!of_observed(store))
+        return get_slowly(cache, request, key, found, result);
+    int64_t began = of_now(&store->clock);
+    get_slowly(cache, request, key, found, result);
+    of_report_get(store, key->data, key->size, result, began, 0);
+    return result->status;
+}
+
 OF_INLINE oneflight_status get_blocking(oneflight_cache *cache, const oneflight_request *request,
                                         const void *data, size_t size, oneflight_result *result)
 {
     struct of_key key = of_store_key(&cache->store, data, size);
     struct of_reader *reader = of_reader();
-    struct of_found found = of_first_look(&cache->store, reader, &key);
+    if (!of_is_ordinary(&cache->store, reader)) {
+        struct of_key escaping = key;
+        return get_and_report(cache, request, &escaping, result);
+    }
+    struct of_found found = of_lookup(&cache->store, reader, &key);
     if (of_likely(of_hit_quickly(&cache->store, reader, found, result)))
         return ONEFLIGHT_OK;
     struct of_key escaping = key; /* so that a hit can keep the key in registers */

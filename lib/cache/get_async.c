@@ -2,6 +2,7 @@
 #include "cache/arguments.h"
 #include "cache/decide.h"
 #include "cache/drive.h"
+#include "cache/report.h"
 #include "cache/saved_request.h"
 #include "flight/wait.h"
 #include "sys/callout.h"
@@ -105,6 +106,29 @@ OF_NOINLINE static oneflight_status get_async_slowly(struct of_get *get, struct 
     return done ? result->status : ONEFLIGHT_PENDING;
 }
 
+/* For a cache that is not in its ordinary state. */
+OF_NOINLINE static oneflight_status
+get_async_and_report(struct of_get *get, oneflight_callback *callback, void *context)
+{
+    struct of_store *store = &get->cache->store;
+    struct of_found found = of_first_look(store, of_own_reader, &get->key);
+    if (of_hit_quickly(store, of_own_reader, found, get->result)) {
+        of_report_hit(store, get->key.data, get->key.size, get->result->size, 0);
+        return ONEFLIGHT_OK;
+    }
+    struct of_async_report *report =
+        of_observed(store) ? of_async_report_new(store, get->request, callback, context) : NULL;
+    if (!report)
+        return get_async_slowly(get, found, callback, context);
+    oneflight_status status;
+    OF_CLEANUP_PUSH(of_async_report_free, report);
+    status = get_async_slowly(get, found, of_async_report_callback, report);
+    OF_CLEANUP_POP(false);
+    if (status != ONEFLIGHT_PENDING)
+        of_async_report_finish(report, get->result);
+    return status;
+}
+
 OF_FLATTEN oneflight_status oneflight_get_async(oneflight_cache *cache,
                                                 const oneflight_request *given,
                                                 oneflight_result *result,
@@ -117,7 +141,10 @@ OF_FLATTEN oneflight_status oneflight_get_async(oneflight_cache *cache,
         return of_result_bare(result, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
     struct of_key key = of_store_key(&cache->store, request->key, request->key_size);
     struct of_reader *reader = of_reader();
-    struct of_found found = of_first_look(&cache->store, reader, &key);
+    if (!of_is_ordinary(&cache->store, reader))
+        return get_async_and_report(
+            &(struct of_get){cache, request, key, OF_ASYNC, NULL, result, NULL}, callback, context);
+    struct of_found found = of_lookup(&cache->store, reader, &key);
     if (of_likely(of_hit_quickly(&cache->store, reader, found, result)))
         return ONEFLIGHT_OK;
     struct of_get get = {cache, request, key, OF_ASYNC, NULL, result, NULL};

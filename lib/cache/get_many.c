@@ -6,6 +6,7 @@
 #include "cache/arguments.h"
 #include "cache/decide.h"
 #include "cache/drive.h"
+#include "cache/report.h"
 #include "flight/nesting.h"
 #include "flight/run.h"
 #include "flight/wait.h"
@@ -204,19 +205,9 @@ static void abandon_many(void *argument)
     free_pending(many);
 }
 
-oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_request *requests,
-                                    size_t count, oneflight_result *results)
+static oneflight_status get_many(oneflight_cache *cache, const oneflight_request *requests,
+                                 size_t count, oneflight_result *results)
 {
-    if (!cache || (count && (!results || !are_all_valid(requests, count)))) {
-        for (size_t i = 0; results && i < count; i++)
-            of_result_bare(&results[i], ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
-        return ONEFLIGHT_EINVAL;
-    }
-    if (of_store_closed(&cache->store)) {
-        for (size_t i = 0; i < count; i++)
-            of_refuse(cache, ONEFLIGHT_ECLOSED, &results[i]);
-        return ONEFLIGHT_ECLOSED;
-    }
     for (size_t i = 0; i < count; i++)
         of_result_unwound(&results[i]);
 
@@ -230,4 +221,36 @@ oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_requ
     OF_CLEANUP_POP(false);
     free_pending(&many);
     return ONEFLIGHT_OK;
+}
+
+/* For a cache that is not in its ordinary state. */
+OF_NOINLINE static oneflight_status get_many_and_report(oneflight_cache *cache,
+                                                        const oneflight_request *requests,
+                                                        size_t count, oneflight_result *results)
+{
+    struct of_store *store = &cache->store;
+    bool observed = of_observed(store);
+    int64_t began = observed ? of_now(&store->clock) : 0;
+    oneflight_status status =
+        of_store_closed(store) ? ONEFLIGHT_ECLOSED : get_many(cache, requests, count, results);
+    for (size_t i = 0; status == ONEFLIGHT_ECLOSED && i < count; i++)
+        of_refuse(cache, ONEFLIGHT_ECLOSED, &results[i]);
+    for (size_t i = 0; observed && i < count; i++) {
+        const oneflight_request *given = given_at(requests, i);
+        of_report_get(store, given->key, given->key_size, &results[i], began, 0);
+    }
+    return status;
+}
+
+oneflight_status oneflight_get_many(oneflight_cache *cache, const oneflight_request *requests,
+                                    size_t count, oneflight_result *results)
+{
+    if (!cache || (count && (!results || !are_all_valid(requests, count)))) {
+        for (size_t i = 0; results && i < count; i++)
+            of_result_bare(&results[i], ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
+        return ONEFLIGHT_EINVAL;
+    }
+    if (of_unlikely(of_atomic_load(&cache->store.state, relaxed) != OF_OPEN))
+        return get_many_and_report(cache, requests, count, results);
+    return get_many(cache, requests, count, results);
 }

@@ -8,11 +8,19 @@
 #include "flight/result.h"
 #include "store/lifetime.h"
 
-/* The first look of every get. Its miss is only a hint: of_decide looks again under the lock. */
+/* The one test that a get makes of the cache's state. If it fails, the cache is observed, closed or
+ * inherited, or the thread has no record, and the get takes a path of its own. */
+OF_INLINE bool of_is_ordinary(struct of_store *store, struct of_reader *reader)
+{
+    return of_likely(reader && of_atomic_load(&store->state, acquire) == OF_OPEN);
+}
+
+/* A lookup in any state of the cache. Its miss is only a hint: of_decide looks again under the
+ * lock. */
 OF_INLINE struct of_found of_first_look(struct of_store *store, struct of_reader *reader,
                                         const struct of_key *key)
 {
-    if (of_unlikely(!reader || of_atomic_load(&store->state, acquire) != OF_OPEN))
+    if (of_unlikely(!reader || of_atomic_load(&store->state, acquire) & ~OF_OBSERVED))
         return (struct of_found){NULL, NULL};
     return of_lookup(store, reader, key);
 }

@@ -2,6 +2,7 @@
 #include "cache/invalidate.h"
 
 #include "flight/flight.h"
+#include "store/observe.h"
 
 /* A hard invalidation removes a value, and a soft one has it expire at `now`. */
 struct invalidation {
@@ -60,6 +61,8 @@ oneflight_status of_invalidate_key(oneflight_cache *cache, const void *data, siz
         apply(&how, shard, entry, &change);
     }
     of_unlock_shard(shard);
+    if (status == ONEFLIGHT_OK)
+        of_report_now(store, OF_EVENT_INVALIDATE_KEY, soft ? OF_EVENT_SOFT : 0, data, size, 0);
     of_change_finish(store, &change);
     return status;
 }
@@ -87,6 +90,7 @@ void of_invalidate_tag(oneflight_cache *cache, const char *tag, bool soft)
     struct of_store *store = &cache->store;
     struct invalidation how = invalidation_of(cache, soft);
     struct of_tag_write cursor;
+    of_report_now(store, OF_EVENT_INVALIDATE_TAG, soft ? OF_EVENT_SOFT : 0, tag, strlen(tag), 0);
     of_written_add_tag(&store->written, &store->allocator, store->seed, tag);
     of_tag_write_begin(&store->tags, tag, &cursor);
     for (unsigned slot; of_tag_write_peek(&store->tags, &cursor, &slot);) {
@@ -142,6 +146,7 @@ void of_clear_inherited(oneflight_cache *cache)
 
 void of_invalidate_all(oneflight_cache *cache, bool soft)
 {
+    of_report_now(&cache->store, OF_EVENT_INVALIDATE_ALL, soft ? OF_EVENT_SOFT : 0, NULL, 0, 0);
     invalidate_all(invalidation_of(cache, soft));
     of_memory_trim(&cache->store.allocator);
 }

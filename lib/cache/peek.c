@@ -2,6 +2,7 @@
 #include "cache/arguments.h"
 #include "cache/enter.h"
 #include "cache/hit.h"
+#include "cache/report.h"
 
 /* Whether what was found is an unexpired value. If so, it goes to the result. */
 static bool answer_look(struct of_store *store, struct of_found found, bool uses,
@@ -37,14 +38,9 @@ static bool look_under_lock(struct of_store *store, const struct of_key *key, bo
     return present;
 }
 
-static oneflight_status look_at_key(oneflight_cache *cache, const void *data, size_t size,
+static oneflight_status look_at_key(struct of_store *store, const void *data, size_t size,
                                     bool uses, oneflight_result *result)
 {
-    oneflight_status status =
-        result && of_key_valid(data, size) ? of_cache_enter(cache) : ONEFLIGHT_EINVAL;
-    if (status != ONEFLIGHT_OK)
-        return of_result_bare(result, status, ONEFLIGHT_SOURCE_NONE);
-    struct of_store *store = &cache->store;
     struct of_key key = of_store_key(store, data, size);
     struct of_reader *reader = of_reader();
     struct of_found found =
@@ -62,14 +58,41 @@ static oneflight_status look_at_key(oneflight_cache *cache, const void *data, si
     return of_result_bare(result, ONEFLIGHT_NOT_FOUND, ONEFLIGHT_SOURCE_NONE);
 }
 
+/* For a cache that is not in its ordinary state. */
+OF_NOINLINE static oneflight_status look_and_report(oneflight_cache *cache, const void *key,
+                                                    size_t key_size, bool uses,
+                                                    oneflight_result *result)
+{
+    struct of_store *store = &cache->store;
+    bool reports = uses && of_observed(store);
+    oneflight_status status = of_cache_enter(cache);
+    status = status == ONEFLIGHT_OK ? look_at_key(store, key, key_size, uses, result)
+                                    : of_result_bare(result, status, ONEFLIGHT_SOURCE_NONE);
+    if (reports && status == ONEFLIGHT_OK)
+        of_report_hit(store, key, key_size, result->size, OF_EVENT_NO_LOAD);
+    else if (reports)
+        of_report_get(store, key, key_size, result, of_now(&store->clock), OF_EVENT_NO_LOAD);
+    return status;
+}
+
+OF_INLINE oneflight_status look(oneflight_cache *cache, const void *key, size_t key_size, bool uses,
+                                oneflight_result *result)
+{
+    if (!cache || !result || !of_key_valid(key, key_size))
+        return of_result_bare(result, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
+    if (of_unlikely(of_atomic_load(&cache->store.state, acquire) != OF_OPEN))
+        return look_and_report(cache, key, key_size, uses, result);
+    return look_at_key(&cache->store, key, key_size, uses, result);
+}
+
 oneflight_status oneflight_peek(oneflight_cache *cache, const void *key, size_t key_size,
                                 oneflight_result *result)
 {
-    return look_at_key(cache, key, key_size, false, result);
+    return look(cache, key, key_size, false, result);
 }
 
 oneflight_status oneflight_get_if_present(oneflight_cache *cache, const void *key, size_t key_size,
                                           oneflight_result *result)
 {
-    return look_at_key(cache, key, key_size, true, result);
+    return look(cache, key, key_size, true, result);
 }

@@ -2,6 +2,7 @@
 
 #include "cache/invalidate.h"
 #include "store/change.h"
+#include "store/observe.h"
 
 #include <fcntl.h>
 
@@ -214,9 +215,14 @@ oneflight_status of_import(oneflight_cache *cache, const struct of_import *impor
         status = ONEFLIGHT_ECLOSED;
     else if (now < of_dead_at(store, entry) && !is_overtaken(cache, import, shard, &key))
         status = put(store, shard, &key, value, entry, now, &change);
+    bool reports = of_observed(store) && status == ONEFLIGHT_OK && !value->is_missing_row;
+    if (reports)
+        of_entry_retain(entry);
     of_unlock_shard(shard);
     of_change_finish(store, &change);
-    if (status != ONEFLIGHT_OK)
+    if (reports)
+        of_report_stored(store, entry, value->tags, value->tag_count, now);
+    if (reports || status != ONEFLIGHT_OK)
         of_entry_release(&store->allocator, entry);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "cache/arguments.h"
 #include "cache/invalidate.h"
 #include "flight/result.h"
+#include "store/observe.h"
 #include "sys/callout.h"
 
 /* One call of oneflight_set or its kin. */
@@ -13,6 +14,7 @@ struct setting {
     struct of_entry *entry;
     bool too_large;
     int64_t now;
+    int64_t expires_at; /* of the new value, once the store has it */
     struct of_change change;
 };
 
@@ -67,14 +69,16 @@ static oneflight_status write_key(struct setting *setting, struct of_shard *shar
     of_overtake(setting->cache, shard, &setting->key);
     shard->counts[OF_TOO_LARGE] += setting->too_large;
     enum of_put put = setting->entry ? store_with_tags(setting, shard, old) : OF_PUT_TOO_LARGE;
-    if (put == OF_PUT_STORED)
+    if (put == OF_PUT_STORED) {
+        setting->expires_at = of_expiry(setting->entry);
         setting->entry = NULL;
-    else if (old)
+    } else if (old) {
         of_store_remove(store, shard, old,
                         request->ttl < 0
                             ? ONEFLIGHT_REMOVAL_INVALIDATED
                             : of_removal_at(old, ONEFLIGHT_REMOVAL_REPLACED, setting->now),
                         &setting->change);
+    }
     return put == OF_PUT_NO_MEMORY ? ONEFLIGHT_ENOMEM : ONEFLIGHT_OK;
 }
 
@@ -96,6 +100,25 @@ static oneflight_status announce_set(oneflight_cache *cache, const oneflight_req
     oneflight_status status = of_announce_write(cache, &write);
     *ttl = of_earlier(of_effective_ttl(&cache->store.options, request->ttl), write.max_ttl);
     return status;
+}
+
+static void report_set(const struct setting *setting, const struct of_value *value,
+                       oneflight_status status, bool stored, oneflight_duration ttl)
+{
+    const oneflight_request *request = setting->request;
+    of_report(&setting->cache->store,
+              &(struct of_event){.kind = OF_EVENT_SET,
+                                 .flags = stored ? OF_EVENT_STORED : 0,
+                                 .status = status,
+                                 .key = request->key,
+                                 .key_size = request->key_size,
+                                 .size = value->is_object ? value->weight : value->size,
+                                 .is_object = value->is_object,
+                                 .time = setting->now,
+                                 .ttl = stored ? of_time_until(setting->expires_at, setting->now)
+                                               : of_later(ttl, 0),
+                                 .tags = request->tags,
+                                 .tag_count = request->tag_count});
 }
 
 /* `request` is NULL if it was not valid. Takes an object whatever happens. */
@@ -133,11 +156,15 @@ static oneflight_status set_value(oneflight_cache *cache, const oneflight_reques
     status = write_key(&setting, shard);
     of_unlock_shard(shard);
     of_change_finish(store, &setting.change);
+    if (status == ONEFLIGHT_OK && wanted && !made)
+        status = ONEFLIGHT_ENOMEM;
+    if (of_observed(store) && (status == ONEFLIGHT_OK || status == ONEFLIGHT_ENOMEM))
+        report_set(&setting, value, status, made && !setting.entry, ttl);
     if (made)
         of_entry_release(&store->allocator, setting.entry);
     else
         of_callout(value->destroy, value->object);
-    return status == ONEFLIGHT_OK && wanted && !made ? ONEFLIGHT_ENOMEM : status;
+    return status;
 }
 
 static oneflight_status set_plainly(oneflight_cache *cache, const void *key, size_t key_size,
@@ -208,13 +235,23 @@ oneflight_status oneflight_touch(oneflight_cache *cache, const void *data, size_
     }
     of_unlock_shard(shard);
     of_change_finish(store, &change);
+    if (of_observed(store)) /* even without a value, since a larger cache might have had one */
+        of_report(store,
+                  &(struct of_event){.kind = OF_EVENT_TOUCH,
+                                     .key = data,
+                                     .key_size = size,
+                                     .time = now,
+                                     .ttl = of_later(of_effective_ttl(&store->options, ttl), 0)});
     return status;
 }
 
 oneflight_status oneflight_resize(oneflight_cache *cache, size_t max_entries, size_t max_bytes)
 {
     oneflight_status status = of_cache_enter(cache);
-    if (status == ONEFLIGHT_OK)
-        of_store_resize(&cache->store, max_entries, max_bytes);
-    return status;
+    if (status != ONEFLIGHT_OK)
+        return status;
+    of_report_now(&cache->store, OF_EVENT_RESIZE, 0, NULL, 0, max_entries);
+    of_report_now(&cache->store, OF_EVENT_RESIZE, OF_EVENT_BYTES, NULL, 0, max_bytes);
+    of_store_resize(&cache->store, max_entries, max_bytes);
+    return ONEFLIGHT_OK;
 }

@@ -4,6 +4,7 @@
 #include "flight/crowd.h"
 #include "flight/dispatch.h"
 #include "flight/meter.h"
+#include "flight/report.h"
 #include "flight/rows.h"
 #include "flight/status.h"
 #include "sys/callout.h"
@@ -71,19 +72,36 @@ static void catch_up(const oneflight_load *flight, struct of_ending *ending)
     ending->time = of_later(ending->time, flight->joined_at);
 }
 
-OF_INLINE void end_flight(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
-                          struct of_change *change) OF_REQUIRES(of_shard_lock)
+/* For a cache that is closed, inherited or observed. Returns OF_TO_REPORT or 0. */
+OF_NOINLINE static uint16_t commit_unless_closed(oneflight_load *flight, struct of_shard *shard,
+                                                 struct of_ending *ending, struct of_change *change)
+    OF_REQUIRES(of_shard_lock)
 {
     struct of_store *store = of_flight_store(flight);
-    ending->outcome.expires_at = ending->time;
-    if (of_unlikely(ending->outcome.status != ONEFLIGHT_OK))
-        count_failure(flight, shard, ending->outcome.status);
-    if (of_likely(ending->outcome.status != ONEFLIGHT_ECLOSED && !of_store_closed(store))) {
+    ending->own_status = ending->outcome.status;
+    if (ending->outcome.status != ONEFLIGHT_ECLOSED && !of_store_closed(store)) {
         of_commit(flight, shard, ending, change);
     } else {
         ending->pin = NULL;
         ending->excluded = ending->by_loader ? OF_NOT_LEADER : 0;
     }
+    /* A load from before a fork is the parent's to report. */
+    return of_observed(store) && !of_flight_is(flight, OF_INHERITED_LOAD) ? OF_TO_REPORT : 0;
+}
+
+/* `notes` gets OF_TO_REPORT if the caller has to call of_report_load. */
+OF_INLINE void end_flight(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
+                          struct of_change *change, uint16_t *notes) OF_REQUIRES(of_shard_lock)
+{
+    struct of_store *store = of_flight_store(flight);
+    ending->outcome.expires_at = ending->time;
+    if (of_unlikely(ending->outcome.status != ONEFLIGHT_OK))
+        count_failure(flight, shard, ending->outcome.status);
+    if (of_likely(ending->outcome.status != ONEFLIGHT_ECLOSED &&
+                  of_atomic_load(&store->state, relaxed) == OF_OPEN))
+        of_commit(flight, shard, ending, change);
+    else
+        *notes |= commit_unless_closed(flight, shard, ending, change);
     of_note_written(store, &flight->listing.key); /* even if it has stored nothing */
     if ((flight->terms.tags || of_flight_extras(flight)) && !of_flight_is(flight, OF_BEATEN))
         of_flight_unindex_tags(flight);
@@ -167,8 +185,9 @@ void of_flight_end_early(oneflight_load *flight, int64_t now, oneflight_status r
     bool timed_out = ending.outcome.status == ONEFLIGHT_ELOADTIMEOUT;
     bool is_ours = !of_flight_is(flight, OF_INHERITED_LOAD);
     bool let_go = is_ours && of_crowd_let_go(flight, shard, ending.time, ends);
+    uint16_t notes = 0;
     if (ends)
-        end_flight(flight, shard, &ending, &change);
+        end_flight(flight, shard, &ending, &change, &notes);
     of_unlock_shard(shard);
     if (!ends) {
         of_waiters_notify(&to_notify);
@@ -177,6 +196,8 @@ void of_flight_end_early(oneflight_load *flight, int64_t now, oneflight_status r
         return;
     }
     of_change_complete(store, &change);
+    if (notes & OF_TO_REPORT)
+        of_report_load(flight, &ending, false);
     /* This may start the next load here, whose loader may unwind this thread. */
     struct unpublished unpublished = {flight, &ending, &to_notify};
     OF_CLEANUP_PUSH(publish_ending, &unpublished);
@@ -285,6 +306,8 @@ OF_NOINLINE static void settle_features(struct finishing *finishing, int64_t now
     const struct of_ending *ending = &finishing->ending;
     if (flight->draft.notes & OF_METERED)
         finishing->to_serve |= of_meter_release(flight, now);
+    if (flight->draft.notes & OF_TO_REPORT)
+        of_report_load(flight, ending, true);
     /* The rows are stored before any caller returns, who may well ask for them next. */
     if (of_flight_extras(flight) && ending->by_loader && ending->outcome.value &&
         !ending->outcome.stale && !of_flight_is(flight, OF_OUTDATED))
@@ -373,12 +396,12 @@ OF_INLINE void finish_flight(oneflight_load *flight, oneflight_status status, co
         of_waiters_time_out(flight, shard, ending->time, &to_notify);
     }
     if (ends)
-        end_flight(flight, shard, ending, &finishing.change);
+        end_flight(flight, shard, ending, &finishing.change, &draft->notes);
     unlist_flight(&finishing, shard, now, ending->by_loader && status >= ONEFLIGHT_OK);
     of_unlock_shard(shard);
 
     of_change_complete(store, &finishing.change); /* the limits hold before any caller returns */
-    if (draft->notes & OF_METERED || of_flight_extras(flight))
+    if (draft->notes & (OF_METERED | OF_TO_REPORT) || of_flight_extras(flight))
         settle_features(&finishing, now);
     if (of_likely(finishing.alone))
         deliver(&finishing, leader);

@@ -119,7 +119,8 @@ enum {
     OF_CALLING = 256,    /* and it is in a call that has not been reported */
     OF_SAMPLED = 512,    /* that call is one of the origin's sample */
     OF_NOT_STARTED = 1024,
-    OF_TO_HOLD_BACK = 2048 /* its key was crowded at the lead */
+    OF_TO_HOLD_BACK = 2048, /* its key was crowded at the lead */
+    OF_TO_REPORT = 4096     /* it has ended in a cache that is observed */
 };
 
 /* One call of a loader, batch loader or interceptor, for the thread that makes it (nesting.h). */

@@ -2,6 +2,7 @@
 
 #include "flight/crowd.h"
 #include "flight/event_queue.h"
+#include "flight/report.h"
 
 #include <assert.h>
 
@@ -155,6 +156,7 @@ OF_NOINLINE static void share_new_flight(oneflight_load *flight, const struct of
 {
     const oneflight_options *options = of_flight_options(flight);
     of_flight_share(flight);
+    of_flight_note_leader(flight);
     atomic_init(&flight->ticket.nested, lead->nested);
     if (waits)
         of_listing_mark(&flight->listing, OF_WAITING);

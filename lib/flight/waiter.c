@@ -1,5 +1,7 @@
 #include "flight/waiter.h"
 
+#include "flight/report.h"
+
 #include "flight/event_queue.h"
 
 #include <assert.h>
@@ -174,6 +176,7 @@ void of_waiter_attach_leader(struct of_waiter *waiter, oneflight_load *flight)
     waiter->cancel = NULL;
     struct of_shard *shard = of_flight_lock_shard(flight);
     of_flight_share(flight);
+    of_flight_note_leader(flight);
     OF_LOCK(&flight->lock, of_flight_lock);
     flight->waiters.leader_away = false;
     waiter->timeout_at = waiter->stale_at = ONEFLIGHT_FOREVER;

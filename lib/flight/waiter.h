@@ -118,8 +118,9 @@ int64_t of_waiters_time_out(oneflight_load *flight, struct of_shard *shard, int6
 struct of_ending {
     struct of_outcome outcome;
     int64_t time;
-    unsigned excluded; /* joiners with any of these doubts start over */
-    bool by_loader;    /* and not by the deadline, the queue or close */
+    unsigned excluded;           /* joiners with any of these doubts start over */
+    bool by_loader;              /* and not by the deadline, the queue or close */
+    oneflight_status own_status; /* before stale_if_error covers it; set only with OF_TO_REPORT */
     /* For storing the outcome: */
     oneflight_duration ttl; /* effective */
     int64_t expire_by;

@@ -48,6 +48,7 @@ enum of_recording_field {
     OF_FIELD_COST,
     OF_FIELD_TTL,
     OF_FIELD_TAGS_SIZE,
+    OF_FIELD_PLACE,
     OF_RECORDING_FIELDS
 };
 

@@ -51,6 +51,7 @@ struct of_event {
     oneflight_duration duration; /* since the get began, or since the load was led */
     oneflight_duration loader_time, cost;
     oneflight_duration ttl; /* from `time`; 0 for an outcome that may not be cached */
+    uint32_t place;         /* of a held value in the eviction policy; see of_policy_place */
     /* The tags are either in this array or those of this load. */
     const char *const *tags;
     size_t tag_count;

@@ -18,13 +18,14 @@ enum {
     OF_SOLO = 4,   /* it is one caller's own, beside the key's flight */
     OF_UNJOINABLE = OF_BEATEN | OF_ENDED | OF_SOLO,
 
-    OF_WAITING = 8,         /* it has had to queue, and has not started */
-    OF_JOINED = 16,         /* a get has joined it */
-    OF_SHARED = 32,         /* its mutex, condition variable and reference count are in use */
-    OF_OUTDATED = 64,       /* a tag that its loader added had been written to since the lead */
-    OF_CROWDED = 128,       /* its key has had another flight at the same time */
-    OF_UNCHAINED = 256,     /* it cannot be found by its key */
-    OF_INHERITED_LOAD = 512 /* it was led before a fork, and counts as finished in this process */
+    OF_WAITING = 8,          /* it has had to queue, and has not started */
+    OF_JOINED = 16,          /* a get has joined it */
+    OF_SHARED = 32,          /* its mutex, condition variable and reference count are in use */
+    OF_OUTDATED = 64,        /* a tag that its loader added had been written to since the lead */
+    OF_CROWDED = 128,        /* its key has had another flight at the same time */
+    OF_UNCHAINED = 256,      /* it cannot be found by its key */
+    OF_INHERITED_LOAD = 512, /* it was led before a fork, and counts as finished in this process */
+    OF_LED_BY_OBSERVER = 1024
 };
 
 struct of_listing {

@@ -1,6 +1,7 @@
 #include "store/offer.h"
 
 #include "store/change.h"
+#include "store/observe.h"
 
 /* A missing row may have been found missing after the offered one was read, so it stays too. */
 static bool outranks_an_offer(struct of_entry *entry, int64_t now)
@@ -40,6 +41,8 @@ static bool put_row(struct of_store *store, struct of_entry *row, const struct o
         of_entry_retain(row);
     of_unlock_shard(shard);
     of_change_finish(store, &change);
+    if (stored && of_observed(store))
+        of_report_stored(store, row, offer->tags.names, offer->tags.name_count, now);
     return stored;
 }
 

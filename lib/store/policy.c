@@ -514,3 +514,53 @@ void of_policy_merge(struct of_policy *policy, struct of_policy *from)
     set_capacity(policy, (size_t)policy->capacity + from->capacity);
     of_policy_destroy(from);
 }
+
+/* ---- For recordings ---- */
+
+struct of_lessons of_policy_lessons(const struct of_policy *policy)
+{
+    return (struct of_lessons){policy->share, policy->costs.trust, policy->costs.credit_sum};
+}
+
+static int64_t within(int64_t number, int64_t least, int64_t most)
+{
+    return number < least ? least : number > most ? most : number;
+}
+
+void of_policy_teach(struct of_policy *policy, const struct of_lessons *lessons)
+{
+    policy->share = (uint32_t)within(lessons->share, MIN_SHARE, MAX_SHARE);
+    policy->costs.trust = (int32_t)within(lessons->trust, -MAX_TRUST, MAX_TRUST);
+    policy->costs.credit_sum =
+        (uint32_t)within(lessons->credit_sum, 0, (int64_t)OF_MAX_CREDIT * CREDIT_SAMPLES);
+}
+
+/* Under eviction by recency, the mark of a use is the epoch in which it happened. */
+static unsigned newest_epoch(const struct of_policy *policy)
+{
+    return atomic_load_explicit(policy->recency.epoch, memory_order_relaxed) + 1U;
+}
+
+uint32_t of_policy_place(const struct of_policy *policy, struct of_entry *value)
+{
+    unsigned mark = atomic_load_explicit(&value->used, memory_order_relaxed);
+    uint8_t age =
+        (uint8_t)(policy->eviction == ONEFLIGHT_EVICTION_RECENCY ? newest_epoch(policy) - mark
+                                                                 : tick(policy) - of_stamp(value));
+    return of_standing(value) | (mark ? OF_PLACE_USED : 0U) | (uint32_t)age << OF_PLACE_AGE_SHIFT;
+}
+
+void of_policy_move(struct of_policy *policy, struct of_entry *value, uint32_t place)
+{
+    unsigned standing = (uint8_t)place, age = (uint8_t)(place >> OF_PLACE_AGE_SHIFT);
+    unsigned mark = (place & OF_PLACE_USED) != 0;
+    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY) {
+        standing = OF_MAIN;
+        mark = newest_epoch(policy) - age;
+    } else if (!standing || (standing == OF_OLD && policy->queues.young_count)) {
+        standing = OF_YOUNG;
+    }
+    of_queues_remove(&policy->queues, value);
+    of_queues_add(&policy->queues, value, standing, (uint8_t)(tick(policy) - age));
+    atomic_store_explicit(&value->used, (uint8_t)mark, memory_order_relaxed);
+}

@@ -90,4 +90,22 @@ unsigned of_policy_rank(const struct of_policy *policy, struct of_entry *entry);
  * added first, and would otherwise be the first to go. */
 void of_policy_restore_rank(struct of_policy *policy, struct of_entry *entry, unsigned rank);
 
+/* ---- For recordings; see record/policy_state.h ---- */
+
+/* What a policy has learnt from its traffic. */
+struct of_lessons {
+    int64_t share, trust, credit_sum;
+};
+
+struct of_lessons of_policy_lessons(const struct of_policy *policy);
+/* Takes any numbers, since they come from a file. */
+void of_policy_teach(struct of_policy *policy, const struct of_lessons *lessons);
+
+/* A value's place is its standing, whether it has been used, and its age. Recordings store it. */
+enum { OF_PLACE_USED = 1 << 8, OF_PLACE_AGE_SHIFT = 9 };
+uint32_t of_policy_place(const struct of_policy *policy, struct of_entry *value);
+
+/* Moves a value to the end of the queue that the place names, so the oldest must be moved first. */
+void of_policy_move(struct of_policy *policy, struct of_entry *value, uint32_t place);
+
 #endif

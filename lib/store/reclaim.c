@@ -1,5 +1,6 @@
 #include "store/reclaim.h"
 
+#include "store/observe.h"
 #include "sys/callout.h"
 #include "sys/reader.h"
 #include "sys/reentry.h"
@@ -89,10 +90,26 @@ static bool batch_is_full(struct of_reclaimer *reclaimer, size_t stored_entries)
                at_least(WAITING_BYTES, max_bytes / MAX_BYTES_PER_WAITING_BYTE);
 }
 
+static struct of_store *store_of(struct of_reclaimer *reclaimer)
+{
+    return OF_CONTAINER(reclaimer, struct of_store, reclaimer);
+}
+
+/* Another thread may report these, and could not tell that the observer has removed them. */
+OF_NOINLINE static void mark_if_by_observer(struct of_reclaimer *reclaimer,
+                                            struct of_entries entries)
+{
+    if (of_in_observer(store_of(reclaimer)))
+        for (struct of_entry *entry; (entry = of_entries_pop(&entries));)
+            entry->policy |= OF_EVENT_BY_OBSERVER;
+}
+
 struct of_reclaim_work of_retire(struct of_reclaimer *reclaimer, struct of_removed *removed,
                                  size_t stored_entries)
 {
     struct of_stripe *stripe = own_stripe(reclaimer);
+    if (removed->to_report.count)
+        mark_if_by_observer(reclaimer, removed->to_report);
     OF_LOCK(&stripe->lock, of_reclaim_lock);
     of_retired_move(&stripe->retired, &removed->retired);
     of_entries_splice(&stripe->callbacks, removed->to_report);
@@ -107,25 +124,31 @@ struct of_reclaim_work of_retire(struct of_reclaimer *reclaimer, struct of_remov
 static void report(struct of_reclaimer *reclaimer, struct of_stripe *stripe, struct of_entry *entry)
     OF_REQUIRES(of_reclaim_lock)
 {
-    oneflight_removal why = (oneflight_removal)(entry->policy - 1);
+    unsigned flags = entry->policy & OF_EVENT_BY_OBSERVER;
+    oneflight_removal why = (oneflight_removal)(entry->policy - flags - 1);
     entry->policy = 0;
     of_list_append(&stripe->reporting, &entry->link);
     OF_UNLOCK(&stripe->lock, of_reclaim_lock);
     of_callout_begin();
-    reclaimer->listener(of_entry_key(entry), entry->key_size, of_entry_data(entry),
-                        of_entry_size(entry), why, reclaimer->listener_context);
+    if (of_observed(store_of(reclaimer)))
+        of_report_removal(store_of(reclaimer), entry, why, flags);
+    if (reclaimer->listener)
+        reclaimer->listener(of_entry_key(entry), entry->key_size, of_entry_data(entry),
+                            of_entry_size(entry), why, reclaimer->listener_context);
     of_callout_end();
     OF_LOCK(&stripe->lock, of_reclaim_lock);
     of_unlink(&entry->link);
     of_retired_add(&stripe->retired, entry, of_entry_charge(entry), entry);
 }
 
-/* Returns how many it ran. A callback that writes to its cache leaves the new ones to this loop. */
+/* Returns how many it ran. A callback that writes to its cache leaves the new ones to this loop.
+ * An observer leaves them to a later call, because they may hold events that it must be told of. */
 static size_t run_callbacks(struct of_reclaimer *reclaimer, struct of_stripe *stripe, size_t most)
     OF_REQUIRES(of_reclaim_lock)
 {
     static OF_THREAD_LOCAL struct of_reentry reentry;
-    if (!stripe->callbacks.count || reentry.innermost == reclaimer)
+    if (!stripe->callbacks.count || reentry.innermost == reclaimer ||
+        of_in_observer(store_of(reclaimer)))
         return 0;
     const void *outer = of_reentry_enter(&reentry, reclaimer);
     size_t ran = 0;

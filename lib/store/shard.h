@@ -77,7 +77,8 @@ struct of_shard {
 enum {
     OF_OPEN = 0,
     OF_INHERITED = 1, /* by a forked child, which has yet to make its first call */
-    OF_CLOSED = 2
+    OF_CLOSED = 2,
+    OF_OBSERVED = 4 /* it has an observer or a recording, so gets take a path that reports them */
 };
 
 struct of_store {

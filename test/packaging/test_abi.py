@@ -32,7 +32,8 @@ class Abi(InstalledCase):
         for part in self.parts:
             header = (self.prefix / f"include/oneflight/{part}.h").read_text()
             if part == "oneflight":
-                header += (self.prefix / "include/oneflight/interceptor.h").read_text()
+                for included in re.findall(r"^#include <(oneflight/.*)>", header, re.M):
+                    header += (self.prefix / "include" / included).read_text()
             declared = set(re.findall(r"^ONEFLIGHT_API\s[^(;]*\b(oneflight_\w+)\(", header, re.M))
             with self.subTest(part, library="shared"):
                 self.assertEqual(self.exported(part), declared)

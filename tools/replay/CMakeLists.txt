@@ -6,22 +6,20 @@ if(NOT ONEFLIGHT_CSV_INCLUDE_DIR OR NOT ONEFLIGHT_CSV_LIBRARY)
     return()
 endif()
 
-# Reading and replaying a log, which the eviction benchmark does too.
+# Reading and replaying a log, which the eviction benchmark does too. The programs have the core
+# linked in, because a replay of a recording sets the state of its eviction policy.
 add_library(oneflight-replay-core STATIC
     access.c cache.c date.c log.c quantity.c replay.c rows.c table.c timeline.c trace.c)
 oneflight_strict(oneflight-replay-core)
 target_include_directories(oneflight-replay-core PUBLIC .)
 target_include_directories(oneflight-replay-core SYSTEM PUBLIC "${ONEFLIGHT_CSV_INCLUDE_DIR}")
-target_link_libraries(oneflight-replay-core PUBLIC oneflight::oneflight m
+target_link_libraries(oneflight-replay-core PUBLIC oneflight_internal m
     PRIVATE "${ONEFLIGHT_CSV_LIBRARY}")
 
-# Reading and replaying a recording. The library's own header defines its format.
+# Reading and replaying a recording.
 add_library(oneflight-replay-recording STATIC
     recording/decoder.c recording/history.c recording/recording.c recording/rerun.c)
 oneflight_strict(oneflight-replay-recording)
-target_include_directories(oneflight-replay-recording PUBLIC "${PROJECT_SOURCE_DIR}/lib")
-target_include_directories(oneflight-replay-recording SYSTEM PUBLIC
-    "${ONEFLIGHT_XXHASH_INCLUDE_DIR}")
 target_link_libraries(oneflight-replay-recording PUBLIC oneflight-replay-core)
 
 add_executable(oneflight-replay main.c report.c settings.c units.c recording/inquiry.c

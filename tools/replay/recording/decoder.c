@@ -78,6 +78,7 @@ static bool take_record(struct bytes *bytes, uint64_t *time, struct decoded *rec
         .time = (int64_t)*time < 0 ? 0 : to_duration(*time),
         .duration = to_duration(fields[OF_FIELD_DURATION]),
         .loader_time = to_duration(fields[OF_FIELD_LOADER_TIME]),
+        .place = (uint32_t)fields[OF_FIELD_PLACE],
         .cost = to_duration(fields[OF_FIELD_COST]),
         .ttl = fields[OF_FIELD_TTL] < LONGEST_TIME ? (oneflight_duration)fields[OF_FIELD_TTL]
                                                    : ONEFLIGHT_FOREVER};

@@ -143,6 +143,7 @@ static void follow_held(struct history *history, const struct step *step)
         return;
     key->held = step->value;
     key->rank = step->detail;
+    key->place = value->place;
     state->expires_at = key->held_until = expiry(step, value);
     state->listed = state->stored = true;
     guess_load(value, &history->typical);
@@ -150,19 +151,39 @@ static void follow_held(struct history *history, const struct step *step)
         value->ttl = history->typical.ttl; /* the recording has only what was left of it */
 }
 
-/* Sorts the held keys by rank. There are few ranks, and the order within one has to stay. */
-static void list_held(struct recording *recording)
+static int compare_numbers(int a, int b, const struct key *first, const struct key *second)
 {
-    size_t starts[UINT8_MAX + 2] = {0};
-    for (size_t i = 0; i < recording->key_count; i++)
-        starts[recording->keys[i].rank + 1] += recording->keys[i].held != NO_VALUE;
-    for (size_t rank = 0; rank <= UINT8_MAX; rank++)
-        starts[rank + 1] += starts[rank];
-    recording->held_count = starts[UINT8_MAX + 1];
-    recording->held_keys = resize(NULL, recording->held_count + 1, sizeof(uint32_t));
+    return a != b ? a - b : (first > second) - (first < second);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct key *a = *(struct key *const *)left, *b = *(struct key *const *)right;
+    return compare_numbers(b->rank, a->rank, a, b);
+}
+
+/* The oldest values are at the front of a queue, and young ones are behind all others. */
+static int position_in_queues(const struct key *key)
+{
+    return ((uint8_t)key->place == OF_YOUNG) * 256 - (uint8_t)(key->place >> OF_PLACE_AGE_SHIFT);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct key *a = *(struct key *const *)left, *b = *(struct key *const *)right;
+    return compare_numbers(position_in_queues(a), position_in_queues(b), a, b);
+}
+
+static struct key **list_held(struct recording *recording,
+                              int (*compare)(const void *, const void *))
+{
+    struct key **list = resize(NULL, recording->key_count + 1, sizeof(struct key *));
+    recording->held_count = 0;
     for (size_t i = 0; i < recording->key_count; i++)
         if (recording->keys[i].held)
-            recording->held_keys[starts[recording->keys[i].rank]++] = (uint32_t)i;
+            list[recording->held_count++] = &recording->keys[i];
+    qsort(list, recording->held_count, sizeof(struct key *), compare);
+    return list;
 }
 
 /* ---- Gets, loads and writes ---- */
@@ -249,6 +270,11 @@ static void follow_set(struct history *history, const struct step *step)
     struct value *values = history->recording->values;
     uint32_t latest = history->states[step->key].latest_value;
     guess_load(&values[step->value], latest ? &values[latest] : &history->typical);
+    if (!values[step->value].tags_size) { /* a set that names no tags keeps the old ones */
+        uint32_t old = latest ? latest : history->recording->keys[step->key].held;
+        values[step->value].tags = values[old].tags;
+        values[step->value].tags_size = values[old].tags_size;
+    }
     follow_outcome(history, step);
 }
 
@@ -341,6 +367,7 @@ void follow_history(struct recording *recording)
         steps[i].order = (uint32_t)i;
     }
     sort_steps(recording);
-    list_held(recording);
+    recording->by_rank = list_held(recording, compare_ranks);
+    recording->by_place = list_held(recording, compare_places);
     free(history.states);
 }

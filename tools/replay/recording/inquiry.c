@@ -138,7 +138,7 @@ static void try_ttl_factor(const struct inquiry *inquiry, struct section *sectio
     trial.ttl_factor = factor;
     struct text name = text_of_format("none");
     if (typical != ONEFLIGHT_FOREVER)
-        name = text_of_format("%g times, typically %s", factor,
+        name = text_of_format("%gx, typically %s", factor,
                               seconds_text((double)typical * factor / ONEFLIGHT_SECOND).chars);
     add_trial(inquiry, section, &trial, name);
 }

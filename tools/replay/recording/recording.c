@@ -65,6 +65,7 @@ static struct value value_of(struct reader *reader, const struct decoded *record
         .loader_time = event->loader_time,
         .cost = event->cost,
         .ttl = event->ttl,
+        .place = event->place,
         .tags = record->tags_size ? add_text(reader, record->tags, record->tags_size) : 0,
         .tags_size = record->tags_size};
 }
@@ -99,6 +100,12 @@ static void take_setting(struct recording *recording, const struct of_event *set
         options->eviction = value;
     else if (is_named(setting, "refresh_ahead") && value <= 1000000000)
         options->refresh_ahead = (double)value / 1e9;
+    else if (is_named(setting, "share"))
+        recording->lessons.share = (int64_t)value;
+    else if (is_named(setting, "trust"))
+        recording->lessons.trust = (int64_t)of_unzigzag(value);
+    else if (is_named(setting, "credit_sum"))
+        recording->lessons.credit_sum = (int64_t)value;
     else if (is_named(setting, "unix_time"))
         recording->unix_time = value;
     else if (is_named(setting, "all_held"))
@@ -160,7 +167,8 @@ void recording_free(struct recording *recording)
     free(recording->keys);
     free(recording->values);
     free(recording->text);
-    free(recording->held_keys);
+    free(recording->by_rank);
+    free(recording->by_place);
 }
 
 size_t charge_of(const struct recording *recording, const struct key *key,

@@ -3,6 +3,7 @@
 #define REPLAY_RECORDING_RECORDING_H
 
 #include "decoder.h"
+#include "record/policy_state.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@ struct value {
     oneflight_duration duration; /* from the lead to the end of its load */
     oneflight_duration loader_time, cost;
     oneflight_duration ttl; /* 0 if it may not be cached */
+    uint32_t place;         /* that a held value had in the eviction policy, or 0 */
     size_t tags, tags_size; /* where the tags are in the recording's text */
 };
 
@@ -52,6 +54,7 @@ struct key {
     /* What the cache held for it when the recording began. */
     uint32_t held;
     uint8_t rank;
+    uint32_t place;
     int64_t held_until;
 };
 
@@ -66,6 +69,7 @@ struct recording {
     uint64_t lost, unix_time;
     bool all_held;             /* it lists every value that the cache held at the start */
     oneflight_options options; /* those that decide what is a hit */
+    struct of_lessons lessons;
 
     size_t step_count, key_count, value_count, text_size;
     struct step *steps; /* by the time at which each began */
@@ -80,7 +84,9 @@ struct recording {
     struct tally causes[CAUSES];
     uint64_t refused; /* gets that reached neither an entry nor a load; they count nowhere else */
     size_t held_count;
-    uint32_t *held_keys; /* those that the cache valued least come first */
+    /* The keys that have a held value, twice. The most valued come first in one list, and the other
+     * has the order of the policy's queues. */
+    struct key **by_rank, **by_place;
 };
 
 /* Whether a file that begins with this byte is meant to be a recording. */

@@ -222,39 +222,45 @@ static void take_step(struct run *run, const struct step *step)
 
 /* ---- The start ---- */
 
-/* Returns the position in held_keys from which on all of them fit. */
-static size_t first_that_fits(const struct run *run)
+/* Returns how many of the most valued keys fit. One that is too large by itself takes no room. */
+static size_t count_fitting(const struct run *run)
 {
     const struct recording *recording = run->recording;
     size_t entries = run->trial.max_entries ? run->trial.max_entries : SIZE_MAX;
     size_t bytes = run->trial.max_bytes ? run->trial.max_bytes : SIZE_MAX;
-    size_t first = recording->held_count;
-    for (; first && entries; first--, entries--) {
-        const struct key *key = &recording->keys[recording->held_keys[first - 1]];
+    size_t count = 0;
+    for (; count < recording->held_count && count < entries; count++) {
+        const struct key *key = recording->by_rank[count];
         size_t charge = charge_of(recording, key, &recording->values[key->held]);
         if (charge > bytes && charge <= run->trial.max_bytes)
             break;
         bytes -= charge <= bytes ? charge : 0;
     }
-    return first;
+    return count;
 }
 
-/* The keys that the live cache valued least go in first, and the others are used once more. That is
- * as close to the state of its policy as the public calls come. */
+/* The least valued keys go in first, so that any policy evicts them first. A policy with the same
+ * queues as the live one is then put into that one's state. */
 static void fill(struct run *run)
 {
     const struct recording *recording = run->recording;
-    for (size_t i = first_that_fits(run); i < recording->held_count; i++) {
-        const struct key *key = run->held_key = &recording->keys[recording->held_keys[i]];
-        oneflight_request request = request_for(run, key, key->held);
+    for (size_t i = count_fitting(run); i--;) {
+        run->held_key = recording->by_rank[i];
+        oneflight_request request = request_for(run, run->held_key, run->held_key->held);
         oneflight_result result;
         oneflight_get_with(run->cache, &request, &result);
         oneflight_release(&result);
-        if (key->rank > 1)
-            oneflight_get_if_present(run->cache, request.key, request.key_size, &result);
-        oneflight_release(&result);
     }
     run->held_key = NULL;
+    if ((run->trial.eviction == ONEFLIGHT_EVICTION_RECENCY) !=
+        (recording->options.eviction == ONEFLIGHT_EVICTION_RECENCY))
+        return;
+    of_cache_teach(run->cache, &recording->lessons);
+    for (size_t i = 0; i < recording->held_count; i++) {
+        const struct key *key = recording->by_place[i];
+        if (key->place)
+            of_cache_move(run->cache, text_of(run, key), key->size, key->place);
+    }
 }
 
 struct trial recorded_trial(const struct recording *recording)

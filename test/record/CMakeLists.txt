@@ -1,0 +1,1 @@
+oneflight_add_subject()
