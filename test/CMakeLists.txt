@@ -15,7 +15,7 @@ function(oneflight_add_criterion_executable name sources libraries)
     target_compile_options(${name} PRIVATE -Wno-pedantic -Wno-conversion -Wno-sign-conversion
         -Wno-format-nonliteral -Wno-format-security -fexceptions)
     target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/test")
-    target_link_libraries(${name} PRIVATE oneflight_harness ${libraries})
+    target_link_libraries(${name} PRIVATE oneflight_harness test_rig ${libraries})
     if(NOT libraries MATCHES "oneflight_internal|oneflight_private|oneflight::[a-z_]*static")
         target_link_libraries(${name} PRIVATE oneflight::oneflight)
         # Such a suite has none of the library's code, and optimising takes longer than it saves.
@@ -41,7 +41,7 @@ function(add_suite_of_files name pattern)
     file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${pattern})
     list(REMOVE_ITEM sources "" ${arg_EXCEPT})
     if(sources)
-        oneflight_add_suite(${name} SOURCES ${sources} LIBRARIES test_rig ${arg_LIBRARIES}
+        oneflight_add_suite(${name} SOURCES ${sources} LIBRARIES ${arg_LIBRARIES}
             LABELS ${arg_LABELS})
         # TSan otherwise ends any child of a threaded process that starts a thread.
         set_tests_properties(${name} PROPERTIES ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)

@@ -1,3 +1,4 @@
+/* Starts the client processes, and exchanges lines with them. */
 #include "clients.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* The tier finds its node in a Redis Cluster, and follows failures and migrations. */
 #include "fleet.h"
 
 FLEET_SUITE(cluster);

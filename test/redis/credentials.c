@@ -1,3 +1,4 @@
+/* A callback supplies the login for each connection, and renews it before it expires. */
 #include "fleet.h"
 
 static atomic_int generation = 1, calls;

@@ -1,3 +1,4 @@
+/* Sets up the server, the database and the tiers of a test, and checks the tiers' gets. */
 #include "fleet.h"
 
 #include <stdlib.h>

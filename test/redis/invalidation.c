@@ -1,3 +1,4 @@
+/* An invalidation reaches Redis and every process, and beats the loads in flight. */
 #include "fleet.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* One process of the fleet loads a key, and the others share its outcome. */
 #include "fleet.h"
 
 #include <errno.h>

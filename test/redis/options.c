@@ -1,3 +1,4 @@
+/* The tier refuses a bad option or argument by name, and accepts older and newer structs. */
 #include "fleet.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* Every get is answered while Redis is away, and no write is undone when it returns. */
 #include "fleet.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* Keys are spread over partitions, and every process must agree on their number. */
 #include "fleet.h"
 
 FLEET_SUITE(partitions);

@@ -1,3 +1,4 @@
+/* Records of each version open, and a damaged or foreign one counts as a miss. */
 #include "fleet.h"
 #include "samples.h"
 

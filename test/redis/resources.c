@@ -1,5 +1,6 @@
 /* Threads, descriptors, large values, metrics, and a fork as the parent sees it. */
 #include "fleet.h"
+#include "support/tasks.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -279,9 +280,8 @@ static atomic_bool let_go;
 
 static void wait_to_be_let_go(void)
 {
-    while (!let_go)
-        nap();
-    for (int i = 0; i < 20; i++) /* long enough for a fork that did not wait to go ahead */
+    /* The test's thread next sleeps in a fork that waits, or after one that has gone ahead. */
+    while (!let_go || !test_thread_is_asleep())
         nap();
 }
 

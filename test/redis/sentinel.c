@@ -1,3 +1,4 @@
+/* The tier follows the primary that Sentinel names. */
 #include "fleet.h"
 
 FLEET_SUITE(sentinel);

@@ -1,3 +1,4 @@
+/* Starts, queries and stops the Redis servers of a test. */
 #include "server.h"
 
 #include <fcntl.h>

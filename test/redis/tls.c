@@ -1,3 +1,4 @@
+/* The tier works through TLS, and verifies the server's certificate and name. */
 #include "fleet.h"
 
 #include <fcntl.h>

@@ -1,7 +1,8 @@
 # The rig is an archive, so that a suite links only the parts that it uses. It names no form of the
 # library, because each suite chooses its own.
-add_library(test_rig STATIC
-    calls.c check.c child.c fixture.c heap.c latch.c loaders.c races.c threads.c traffic.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/(harness|steps)\\.c$")
+add_library(test_rig STATIC ${sources})
 oneflight_strict(test_rig)
 target_include_directories(test_rig PUBLIC .. "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(test_rig PRIVATE -fexceptions)

@@ -2,6 +2,7 @@
 #include "races.h"
 
 #include "check.h"
+#include "tasks.h"
 #include "threads.h"
 
 #include <sched.h>

@@ -24,6 +24,7 @@
 #include "latch.h"
 #include "loaders.h"
 #include "races.h"
+#include "tasks.h"
 #include "threads.h"
 #include "traffic.h"
 
