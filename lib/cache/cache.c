@@ -109,6 +109,8 @@ void oneflight_free(oneflight_cache *cache)
         return;
     oneflight_close(cache);
     of_flights_await_freed(&cache->loads);
+    if (cache->loads.generation)
+        of_loads_abandon_inherited(&cache->loads);
     of_alarm_stop(&cache->store.deadline_alarm);
     of_alarm_stop(&cache->store.alarm);
     of_store_empty(&cache->store);

@@ -1,6 +1,7 @@
 /* The public calls of interceptor.h on a load. */
 #include "flight/load_tags.h"
 #include "flight/run.h"
+#include "sys/callout.h"
 
 oneflight_status oneflight_load_on_finish(oneflight_load *load, oneflight_finish_hook *hook,
                                           void *context)
@@ -16,10 +17,21 @@ oneflight_status oneflight_load_on_finish(oneflight_load *load, oneflight_finish
     return ONEFLIGHT_OK;
 }
 
+struct proceeding {
+    oneflight_load *const *loads;
+    size_t count;
+};
+
+static void proceed_for_program(void *argument)
+{
+    const struct proceeding *proceeding = argument;
+    of_flights_proceed(proceeding->loads, proceeding->count);
+}
+
 void oneflight_load_proceed(oneflight_load *const *loads, size_t count)
 {
     if (loads)
-        of_flights_proceed(loads, count);
+        of_call_in(proceed_for_program, &(struct proceeding){loads, count});
 }
 
 const void *oneflight_load_value(const oneflight_load *load, size_t *size)

@@ -5,6 +5,17 @@
 #include "flight/rows.h"
 #include "sys/callout.h"
 
+/* The argument and result of a call that takes locks, and so goes through of_call_in. */
+struct load_call {
+    oneflight_load *load;
+    union {
+        const char *tag;
+        size_t size;
+        oneflight_status status;
+        void *bytes;
+    };
+};
+
 static const void *sized(const void *data, size_t size, size_t *size_out)
 {
     if (size_out)
@@ -102,10 +113,11 @@ oneflight_status oneflight_load_set_object(oneflight_load *load, void *object, s
     return status;
 }
 
-void *oneflight_load_reserve(oneflight_load *load, size_t size)
+static void reserve_value(void *argument)
 {
-    if (!load)
-        return NULL;
+    struct load_call *call = argument;
+    oneflight_load *load = call->load;
+    size_t size = call->size;
     struct of_store *store = of_flight_store(load);
     struct of_draft *draft = &load->draft;
     bool again = draft->notes & OF_RESERVED;
@@ -125,7 +137,21 @@ void *oneflight_load_reserve(oneflight_load *load, size_t size)
         load->reserved = reserved;
         draft->notes |= OF_RESERVED;
     }
-    return made ? of_entry_data(draft->value) : NULL;
+    call->bytes = made ? of_entry_data(draft->value) : NULL;
+}
+
+void *oneflight_load_reserve(oneflight_load *load, size_t size)
+{
+    struct load_call call = {load, {.size = size}};
+    if (!load)
+        return NULL;
+    of_call_in(reserve_value, &call);
+    return call.bytes;
+}
+
+static void add_previous_tags(void *load)
+{
+    of_flight_add_previous_tags(load);
 }
 
 oneflight_status oneflight_load_keep(oneflight_load *load)
@@ -133,7 +159,7 @@ oneflight_status oneflight_load_keep(oneflight_load *load)
     struct of_entry *previous = load ? load->terms.previous.value : NULL;
     if (!previous)
         return ONEFLIGHT_EINVAL;
-    of_flight_add_previous_tags(load);
+    of_call_in(add_previous_tags, load);
     if (!(load->draft.notes & OF_LIMITS_STALE))
         load->draft.stale_limit = of_entry_time(previous, OF_STALE_LIMIT);
     struct of_entry *kept =
@@ -169,9 +195,19 @@ oneflight_status oneflight_load_also_set_object(oneflight_load *load, const void
 
 /* ---- How the outcome is kept ---- */
 
+static void add_one_tag(void *argument)
+{
+    struct load_call *call = argument;
+    call->status = of_flight_add_tag(call->load, call->tag);
+}
+
 oneflight_status oneflight_load_add_tag(oneflight_load *load, const char *tag)
 {
-    return load && of_tag_valid(tag) ? of_flight_add_tag(load, tag) : ONEFLIGHT_EINVAL;
+    struct load_call call = {load, {.tag = tag}};
+    if (!load || !of_tag_valid(tag))
+        return ONEFLIGHT_EINVAL;
+    of_call_in(add_one_tag, &call);
+    return call.status;
 }
 
 void oneflight_load_set_private(oneflight_load *load, oneflight_duration remember)
@@ -239,9 +275,15 @@ void oneflight_load_pause_origin(oneflight_load *load, oneflight_duration pause)
     load->draft.notes |= OF_SAMPLED;
 }
 
+static void finish_for_program(void *argument)
+{
+    const struct load_call *call = argument;
+    of_flight_finish(call->load, call->status, NULL, NULL);
+}
+
 void oneflight_load_finish(oneflight_load *load, oneflight_status status)
 {
     /* Relaxed: the program orders its own hand-over of the load. */
     if (load && of_atomic_exchange(&load->stage, OF_FINISHED, relaxed) != OF_FINISHED)
-        of_flight_finish(load, status, NULL, NULL);
+        of_call_in(finish_for_program, &(struct load_call){load, {.status = status}});
 }

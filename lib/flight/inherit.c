@@ -3,6 +3,8 @@
 #include "flight/finish.h"
 #include "flight/nesting.h"
 
+#include <assert.h>
+
 OF_UNCHECKED_LOCKING void of_loads_after_fork(struct of_loads *loads)
 {
     loads->generation++;
@@ -86,5 +88,17 @@ void of_loads_disown(struct of_loads *loads)
             of_flight_end_early(lost, of_now(&store->clock), ONEFLIGHT_ELOAD);
             of_flight_release(lost);
         }
+    }
+}
+
+void of_loads_abandon_inherited(struct of_loads *loads)
+{
+    for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next) {
+        of_lock_shard(shard);
+        while (!of_list_empty(&shard->flights.listed)) {
+            assert(of_flight_is(of_flight_at(shard->flights.listed.next), OF_INHERITED_LOAD));
+            of_list_pop(&shard->flights.listed);
+        }
+        of_unlock_shard(shard);
     }
 }

@@ -18,4 +18,7 @@ void of_loads_after_fork(struct of_loads *loads);
 /* Runs at the child's first call, and stops early if another thread has done the same. */
 void of_loads_disown(struct of_loads *loads);
 
+/* For oneflight_free: takes the inherited flights that were never finished off their shards. */
+void of_loads_abandon_inherited(struct of_loads *loads);
+
 #endif
