@@ -53,8 +53,7 @@ static void run_on_loader_thread(struct of_task *task)
 void of_dispatch_without_thread(struct of_task *task)
 {
     oneflight_load *flight = flight_of_task(task);
-    for (struct of_ticket *ticket = &flight->ticket; ticket; ticket = ticket->sibling)
-        ticket->refusal = ONEFLIGHT_ENOMEM;
+    flight->ticket.refusal = ONEFLIGHT_ENOMEM; /* for its siblings too */
     flight->loads->run(&flight->ticket, false);
 }
 

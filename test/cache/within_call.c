@@ -18,7 +18,8 @@ static void drop_input(void *input)
     inputs_held--;
 }
 
-#define HELD_INPUT .input = "in", .input_size = 2, .input_retain = hold_input, .input_release = drop_input
+#define HELD_INPUT                                                                                 \
+    .input = "in", .input_size = 2, .input_retain = hold_input, .input_release = drop_input
 
 static void never_called(oneflight_result *result, void *context)
 {

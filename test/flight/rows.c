@@ -38,7 +38,8 @@ TEST(rows, are_dropped_if_the_load_fails_or_is_late_or_is_not_to_be_cached)
             oneflight_load_set_ttl(load, ONEFLIGHT_NO_CACHE);
         else if (kind == 3)
             oneflight_load_set_private(load, 0);
-        oneflight_result result = kind ? finish_with(&held, "list") : finish(&held, ONEFLIGHT_ELOAD);
+        oneflight_result result =
+            kind ? finish_with(&held, "list") : finish(&held, ONEFLIGHT_ELOAD);
         oneflight_release(&result);
         await_destruction(&object);
         CHECK_EQ(stats().entries, 0);
