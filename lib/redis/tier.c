@@ -227,13 +227,15 @@ void ofr_tier_intercept(oneflight_load *const *loads, size_t count, void *contex
     struct ofr_batch *batch = count > 1 ? ofr_batch_begin() : NULL;
     ofr_lock();
     bool started = !tier->context.closing && ofr_tier_start(tier);
-    for (size_t i = 0; i < count; i++)
-        if (!started || !ofr_lease_begin(jobs_for(tier, loads[i]), loads[i], batch))
-            alone[alone_count++] = loads[i];
+    for (size_t i = 0; i < count; i++) {
+        bool shared = !oneflight_load_is_private(loads[i]);
+        if (shared && started && ofr_lease_begin(jobs_for(tier, loads[i]), loads[i], batch))
+            continue;
+        alone[alone_count++] = loads[i];
+        tier->context.stats.fallbacks += shared;
+        ofr_copies_note_load(jobs_for(tier, loads[i])->copies);
+    }
     ofr_batch_end(batch);
-    for (size_t i = 0; i < alone_count; i++)
-        ofr_copies_note_load(jobs_for(tier, alone[i])->copies);
-    tier->context.stats.fallbacks += alone_count;
     ofr_unlock();
 
     for (size_t i = 0; i < alone_count; i++)

@@ -30,7 +30,7 @@ set(fixture clients.c fleet.c server.c)
 set(libraries oneflight::redis oneflight::testing PkgConfig::hiredis)
 oneflight_add_suite(test-redis
     SOURCES ${fixture} cluster.c credentials.c invalidation.c lifetimes.c loading.c options.c
-        hearing.c local_writes.c outage.c outbox.c partitions.c processes.c records.c recovery.c resources.c sentinel.c
+        hearing.c local_writes.c origin.c outage.c outbox.c partitions.c processes.c records.c recovery.c resources.c sentinel.c
         tls.c writes.c
     LIBRARIES ${libraries}
     LABELS slow)

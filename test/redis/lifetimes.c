@@ -133,6 +133,9 @@ Test(lifetimes, a_new_process_has_the_fleets_stale_value_when_the_database_fails
     oneflight_latch_open(latch);
     EXPECT_ANSWER(holder, "v1");
     EXPECT_ANSWER(waiter, "v1");
+    cr_assert(outcome(holder)->source == ONEFLIGHT_SOURCE_STALE &&
+              outcome(waiter)->source == ONEFLIGHT_SOURCE_STALE);
+    cr_assert_str_eq(outcome(waiter)->error_message, "down");
     cr_assert(!holds(a, "key") && !holds(b, "key"));
     expect_get(b, "key", NULL, "v2");
 }

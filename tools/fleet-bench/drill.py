@@ -117,6 +117,11 @@ def down(site: Site, fleet: Fleet, grace: float = 0) -> None:
     redis.start()
 
 
+def with_origin(upset: Callable[[Site, Fleet], None], site: Site, fleet: Fleet) -> None:
+    fleet.max_calls = 1
+    upset(site, fleet)
+
+
 def lapse(site: Site, fleet: Fleet) -> None:
     """The grace period ends while Redis is still down."""
     down(site, fleet, 8)
@@ -153,15 +158,17 @@ ROWS = {
     "pause": Row("Redis is paused for 1.5 s", pause, 100),
     "migrate": Row("The slot migrates", migrate, 100),
     "split": Row("The old primary takes writes for 4 s more", split, 100, 4 + members.TRUST),
-    "refuse": Row("Redis refuses writes for 2 s", refuse),
+    "refuse": Row("Redis refuses writes for 2 s", refuse, None, 2 + members.TRUST),
     "sentinel": Row("The primary dies under Sentinel", sentinel),
     "sentinel-grace": Row("The same within a grace period", partial(sentinel, grace=GRACE), 100, GRACED),
     "node": Row("The cluster node in the URL dies", node),
     "node-grace": Row("The same within a grace period", partial(node, grace=GRACE), 100, GRACED),
     "down": Row("Redis is down for 10 s", down),
-    "down-grace": Row("The same within a grace period", partial(down, grace=GRACE), 100, GRACED),
+    "down-origin": Row("The same with an origin of one call", partial(with_origin, down), 450),
+    "down-grace": Row("Down for 10 s, within a grace period", partial(down, grace=GRACE), 100, GRACED),
     "lapse": Row("The same with a grace period of 8 s", lapse, None, 8 + members.TRUST),
     "both": Row("Redis and the database are down for 4 s", both),
+    "both-origin": Row("The same with an origin of one call", partial(with_origin, both), 450),
 }
 
 

@@ -41,6 +41,7 @@ class Fleet:
         self.settled: list[list[float]] = []
         self.totals: Counter[str] = Counter()
         self.began = self.ended = 0.0
+        self.max_calls = 0  # of an origin in each process, whose loads then merge; 0 for none
 
     def start_each(self, urls: Sequence[str], graces: Sequence[float], partitions: int = 1) -> None:
         """Returns when every cache is warm, and the upset is to begin."""
@@ -48,7 +49,7 @@ class Fleet:
         self.outputs = [self.site.folder / f"member-{i}" for i in range(len(urls))]
         self.members = []
         for seed, (url, grace) in enumerate(zip(urls, graces)):
-            numbers = [seed, int(grace * 1000), partitions, *vars(self.traffic).values()]
+            numbers = [seed, int(grace * 1000), partitions, self.max_calls, *vars(self.traffic).values()]
             command = [str(self.member.resolve()), url, str(self.site.folder / "database")]
             self.members.append(self.site.spawn(command + [*map(str, numbers)], self.outputs[seed]))
         wait_for(self.is_ready, "the fleet to start")

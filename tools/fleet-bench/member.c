@@ -47,6 +47,7 @@ static _Atomic uint32_t floors[MAX_KEYS];
 
 static long keys, gets_a_second, writes_a_second;
 static oneflight_redis *tier;
+static oneflight_origin *origin;
 static unsigned seed;
 static atomic_bool db_down, writing = true, getting = true;
 static atomic_uint failed_gets, unanswered, own_writes_missed;
@@ -64,14 +65,20 @@ static void sleep_until(int64_t time)
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
-static oneflight_status query(oneflight_load *load, void *context)
+/* One query for all the keys. */
+static void query(oneflight_load *const *loads, size_t count, void *context)
 {
     (void)context;
-    uint32_t version = rows[strtol(oneflight_load_key(load, NULL), NULL, 10)].version;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t version = rows[strtol(oneflight_load_key(loads[i], NULL), NULL, 10)].version;
+        oneflight_load_set(loads[i], &version, sizeof version);
+    }
     printf("query %.4f\n", (double)now() / 1e9);
     usleep(QUERY_US);
-    return db_down ? oneflight_load_fail(load, 0, "the database is down")
-                   : oneflight_load_set(load, &version, sizeof version);
+    for (size_t i = 0; i < count; i++)
+        oneflight_load_finish(loads[i],
+                              db_down ? oneflight_load_fail(loads[i], 0, "the database is down")
+                                      : ONEFLIGHT_OK);
 }
 
 struct names {
@@ -205,10 +212,18 @@ static unsigned count_old_copies(void)
     return old;
 }
 
-static void join(const char *url, long grace_ms, long partitions)
+static void join(const char *url, long grace_ms, long partitions, long max_calls)
 {
     oneflight_options options = ONEFLIGHT_OPTIONS_INIT;
-    options.loader = query;
+    oneflight_origin_options limits = ONEFLIGHT_ORIGIN_OPTIONS_INIT;
+    limits.max_calls = (size_t)max_calls;
+    if (max_calls > 0) {
+        if (oneflight_origin_new(&limits, &origin) != ONEFLIGHT_OK)
+            errx(1, "cannot make an origin");
+        options.origin = origin;
+    }
+    options.batch_loader = query;
+    options.max_batch_size = max_calls > 0 ? MAX_KEYS : 1;
     options.stale_if_error = ONEFLIGHT_HOUR;
     oneflight_redis_options shared = ONEFLIGHT_REDIS_OPTIONS_INIT;
     shared.url = url;
@@ -221,13 +236,14 @@ static void join(const char *url, long grace_ms, long partitions)
 
 int main(int argc, char **argv)
 {
-    long numbers[6] = {0};
-    for (int i = 0; argc == 9 && i < 6; i++)
+    long numbers[7] = {0};
+    for (int i = 0; argc == 10 && i < 7; i++)
         numbers[i] = strtol(argv[3 + i], NULL, 10);
     seed = (unsigned)numbers[0];
-    keys = numbers[3], gets_a_second = numbers[4], writes_a_second = numbers[5];
+    keys = numbers[4], gets_a_second = numbers[5], writes_a_second = numbers[6];
     if (keys < 1 || keys > MAX_KEYS || gets_a_second < 1 || writes_a_second < 1) {
-        fputs("Usage: oneflight-fleet-member URL DATABASE_FILE SEED GRACE_MS PARTITIONS KEYS GETS "
+        fputs("Usage: oneflight-fleet-member URL DATABASE_FILE SEED GRACE_MS PARTITIONS MAX_CALLS "
+              "KEYS GETS "
               "WRITES\n"
               "tools/fleet-bench/run drill starts a fleet of these.\n",
               stderr);
@@ -238,7 +254,7 @@ int main(int argc, char **argv)
     if (fd < 0 || ftruncate(fd, (off_t)size) != 0 ||
         (rows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
         err(1, "%s", argv[2]);
-    join(argv[1], numbers[1], numbers[2]);
+    join(argv[1], numbers[1], numbers[2], numbers[3]);
     count_old_copies(); /* to warm the cache */
     puts("ready");
     fflush(stdout);
@@ -269,5 +285,6 @@ int main(int argc, char **argv)
     if (!stats.connected)
         warnx("not connected: %s", stats.last_error);
     oneflight_redis_free(tier);
+    oneflight_origin_free(origin);
     return 0;
 }

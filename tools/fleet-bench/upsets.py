@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import random
+import re
 import signal
 import socket
 import sys
@@ -188,10 +189,16 @@ class Cluster(Scene):
         target("CLUSTER", "SETSLOT", slot, "IMPORTING", self.ids[source])
         source("CLUSTER", "SETSLOT", slot, "MIGRATING", self.ids[target])
         pause()
-        while complete and (keys := source("CLUSTER", "GETKEYSINSLOT", slot, 20).split()):
-            answer = source("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys)
-            if answer not in ("OK", "NOKEY"):
+
+        def drain() -> bool:
+            """A slot that moves thrice within seconds can meet BUSYKEY until a key has expired."""
+            keys = source("CLUSTER", "GETKEYSINSLOT", slot, 20).split()
+            answer = keys and source("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys)
+            if "BUSYKEY" in answer and not any(re.search(r":m\w{8}:state$", key) for key in keys):
                 raise SystemExit(f"the migration has failed: {answer}")
+            return not keys
+
+        wait_for(lambda: not complete or drain(), "the migration")
         for node in (target, source) if complete else (source, target):
             node("CLUSTER", "SETSLOT", slot, *(["NODE", self.ids[target]] if complete else ["STABLE"]))
 

@@ -56,7 +56,7 @@ void ofr_describe_value(const struct ofr_context *context, struct ofr_record *re
                         struct ofr_publication *publication)
 {
     bool oversized = value.size > context->options.max_value_size;
-    record->kind = oversized ? OFR_KIND_OVERSIZED : OFR_KIND_VALUE;
+    record->kind = oversized ? OFR_KIND_UNSHARED : OFR_KIND_VALUE;
     record->payload = oversized ? ofr_text("") : value;
     publication->lifetime =
         oversized || ttl == ONEFLIGHT_NO_CACHE || context->cache_nothing ? OFR_DROP_VALUE : ttl;
@@ -80,7 +80,9 @@ static struct ofr_publication describe_outcome(struct ofr_job *job)
     struct ofr_publication publication = {.lifetime = OFR_LEAVE_VALUE};
     oneflight_duration ttl = oneflight_load_ttl(job->load);
     record->stale_limit = of_later(0, oneflight_load_stale_limit(job->load));
-    if (job->status == ONEFLIGHT_NOT_FOUND) {
+    if (oneflight_load_is_private(job->load)) {
+        record->kind = OFR_KIND_UNSHARED;
+    } else if (job->status == ONEFLIGHT_NOT_FOUND) {
         record->kind = OFR_KIND_NOT_FOUND;
         publication.missing = true;
         publication.lifetime =
@@ -155,7 +157,8 @@ static void on_loaded_with_lease(oneflight_load *load, oneflight_status status, 
                                                     job->record.name_count * OFR_DIGEST_SIZE};
 
     ofr_lock();
-    link->context->stats.oversized += job->record.kind == OFR_KIND_OVERSIZED;
+    link->context->stats.oversized +=
+        job->record.kind == OFR_KIND_UNSHARED && !oneflight_load_is_private(load);
     job->phase = OFR_PUBLISHING;
     ofr_timer_set(&job->timer, ONEFLIGHT_FOREVER);
     bool sent = job->leased && record && oneflight_load_time_left(load) > 0 &&

@@ -142,7 +142,9 @@ static oneflight_status fall_back(struct ofr_job *job, oneflight_status status)
             return status;
     }
     job->expires_at = job->stale_since;
-    return adopt(job, &record);
+    status = adopt(job, &record);
+    oneflight_load_set_stale(job->load);
+    return status;
 }
 
 void ofr_job_free(struct ofr_job *job)

@@ -98,7 +98,7 @@ OFR_LOCKED static void take_record(struct ofr_job *job, const struct ofr_answer 
         reject_record(job, answer->bytes);
         return;
     }
-    if (record->kind == OFR_KIND_OVERSIZED || is_outdated(job, record->tags)) {
+    if (record->kind == OFR_KIND_UNSHARED || is_outdated(job, record->tags)) {
         set_phase(job, OFR_LOADING);
         return;
     }

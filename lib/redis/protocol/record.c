@@ -128,7 +128,7 @@ bool ofr_record_decode(struct ofr_record *record, struct ofr_bytes key, struct o
     size_t extension_words = be16toh(header.extension_words);
     if (memcmp(header.magic, magic, sizeof magic) != 0 ||
         (header.version != FIRST_VERSION && header.version != VERSION) ||
-        memcmp(stored.data + body, &sum, sizeof sum) != 0 || header.kind > OFR_KIND_OVERSIZED ||
+        memcmp(stored.data + body, &sum, sizeof sum) != 0 || header.kind > OFR_KIND_UNSHARED ||
         words > rest / WORD || extension_words > words)
         return false;
 

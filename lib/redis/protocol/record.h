@@ -10,8 +10,8 @@ enum { OFR_EPOCH_SIZE = 16, OFR_DIGEST_SIZE = 8, OFR_CHECKSUM_SIZE = 8 };
 enum ofr_kind {
     OFR_KIND_VALUE = 0,
     OFR_KIND_NOT_FOUND = 1,
-    OFR_KIND_ERROR = 2,    /* the payload is the message and a NUL */
-    OFR_KIND_OVERSIZED = 3 /* each waiter is to load for itself */
+    OFR_KIND_ERROR = 2,   /* the payload is the message and a NUL */
+    OFR_KIND_UNSHARED = 3 /* too large, or private: each waiter is to load for itself */
 };
 
 struct ofr_record {

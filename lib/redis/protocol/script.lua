@@ -1,11 +1,19 @@
 -- All that a tier does to Redis, each operation in one atomic step. docs/redis-format.md describes
 -- the keys. Processes of different releases run their own copies of this against the same keys.
 local operation, fresh_epoch, channels = ARGV[1], ARGV[2], ARGV[3]
-local state, prefix = KEYS[1], KEYS[1]:sub(1, -6)
+local prefix, interim = KEYS[1]:sub(1, -6), #KEYS == 1
+
+-- A node that is importing the slot accepts only calls that declare a single key. That key names
+-- the others, anew for each migration, for a key that is on both nodes would stop the migration.
+if interim then
+  redis.pcall('HDEL', KEYS[1], '')
+  local name = redis.call('HGET', KEYS[1], 'name') or redis.sha1hex(fresh_epoch):sub(1, 8)
+  redis.call('HSET', KEYS[1], 'name', name)
+  redis.call('PEXPIRE', KEYS[1], 2500)
+  prefix = prefix .. name .. ':'
+end
+local state, log_key, extra = prefix .. 'state', prefix .. 'log', prefix .. ARGV[5]
 local value, lease = prefix .. 'v:' .. ARGV[4], prefix .. 'l:' .. ARGV[4]
-local log_key, extra = prefix .. 'log', prefix .. ARGV[5]
--- A node that is importing the slot accepts only calls that declare a single key.
-local interim = #KEYS == 1
 
 local REMEMBERED_TAGS, LOG_BYTES, HEADER_SIZE, CHECKSUM_SIZE = 65536, 2 ^ 19, 48, 8
 local VALUE, OUTCOME, GRANTED, TAKEN, BARRED = 1, 2, 3, 4, 5
@@ -93,8 +101,11 @@ end
 local function finish(token, holder, prior)
   local other = token == holder and prior or token == prior and holder
   local woken = wake(lease, other)
-  redis.call('HDEL', lease, token == holder and 'token' or 'prior')
-  if not other then redis.call('DEL', lease) end
+  if other then
+    redis.call('HDEL', lease, token == holder and 'token' or 'prior')
+  else
+    redis.call('DEL', lease)
+  end
   return woken
 end
 
@@ -212,7 +223,6 @@ local function echo(inbox, serial, from, doubt, age)
     parts[#parts + 1] = struct.pack('>I4', #entry) .. entry
   end
   redis.call('PUBLISH', channels .. inbox, table.concat(parts))
-  for _, key in ipairs(interim and {state, log_key} or {}) do redis.call('PEXPIRE', key, MIXED_MS) end
 end
 
 -- Whether processes of release 0.2 with another number of partitions are subscribed.
@@ -300,8 +310,8 @@ function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ..
   redis.call('HSET', log_key, 'partitions', partitions)
   if here ~= string.rep('\0', 8) then redis.call('HSET', log_key, 'server', here) end
   current()
-  echo(inbox, serial, from or log.head, unnumbered or not from, age)
   close_log()
+  echo(inbox, serial, math.max(from or 0, log.first), unnumbered or (from or 0) < log.first, age)
   return restored
 end
 
@@ -435,4 +445,6 @@ function operations.publish(token, record, life, kept_ms, linger, added_tags)
   return accepted and 1 or 0
 end
 
-return operations[operation](unpack(ARGV, 6))
+local answer = operations[operation](unpack(ARGV, 6))
+for _, key in ipairs(interim and {state, log_key} or {}) do redis.call('PEXPIRE', key, INTERIM_MS) end
+return answer
