@@ -127,7 +127,7 @@ static struct of_ticket *search_gate(struct of_gate *gate, int64_t now, struct c
         struct of_line *line = line_at(link);
         line->loads.lacking = line->threads.lacking = false;
         of_line_update_waits(line, now);
-        for (int to = 0; to < OF_DESTINATIONS; to++) {
+        for (enum of_destination to = 0; to < OF_DESTINATIONS; to++) {
             if (!of_lanes_count(&line->lanes[to]))
                 continue;
             struct of_ticket *refused = consider_lanes(line, to, now, best, is_probe);
