@@ -77,7 +77,9 @@ public:
     };
 
     // A function of one of these forms, where Rows is a map or any other range of pairs of a key
-    // and a value. A key that it leaves out is a missing row.
+    // and a value. A key that it leaves out is a missing row. In the first form, rows that nobody
+    // asked for go to also_set, if the loads agree in their TTL and tags. The second form can treat
+    // each row differently, so it has to call also_set itself.
     //   Rows (const std::vector<Key> &)
     //   Rows (const std::vector<Key> &, std::vector<load> &)
     class batch_loader
@@ -311,6 +313,17 @@ public:
         set(key, std::move(value), request{forever, {}, ttl});
     }
 
+    // For a loader whose query has returned another row too: see oneflight_load_also_set. It is
+    // here because a load does not know the type of its keys.
+    static void also_set(const load &running, key_view key, Value value)
+    {
+        running.checked([&](oneflight_load *native) {
+            return keys::encode(key, [&](std::string_view bytes) {
+                return detail::also_set<Value, Codec>(native, bytes, std::move(value));
+            });
+        });
+    }
+
     // These four return whether their condition held.
     bool set_if_absent(key_view key, Value value, const request &given = {})
     {
@@ -514,6 +527,8 @@ private:
     {
         oneflight_options native = settings.to_native();
         values::check_limit(native.max_bytes);
+        if (settings.origin)
+            state_->origin = *settings.origin;
         const callbacks &functions = state_->functions;
         if (functions.load_one.run_)
             native.loader = run_loader;

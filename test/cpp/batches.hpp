@@ -97,3 +97,38 @@ Test(batches, rows_behind_a_view_are_left_as_they_are)
     names cache(functions);
     CHECK(*cache.get(1) == "Ada" && table.second == "Ada");
 }
+
+Test(batches, an_extra_row_is_stored_with_the_tags_of_the_loads_unless_it_was_written_meanwhile)
+{
+    names *self = nullptr;
+    names::callbacks functions;
+    functions.load_many = [&](const std::vector<int> &) {
+        self->invalidate(11);
+        return std::map<int, std::optional<std::string>>{
+            {2, "b"}, {10, "x"}, {11, "old"}, {12, {}}};
+    };
+    names cache(functions);
+    self = &cache;
+    oneflight::request tagged;
+    tagged.tags = {"t"};
+    CHECK(*cache.get_many({1, 2}, tagged).at(1) == "b");
+    CHECK(*cache.peek(10) == "x" && !cache.peek(11) && !cache.peek(12));
+    cache.invalidate_tag("t");
+    CHECK(!cache.peek(10));
+}
+
+Test(batches, an_extra_row_is_declined_if_the_loads_differ_in_their_tags)
+{
+    on_fake_clock options;
+    options.max_batch_size = 2;
+    options.batch_delay = 1s;
+    names::callbacks functions;
+    functions.load_many = [](const std::vector<int> &) {
+        return std::map<int, std::optional<std::string>>{{1, "a"}, {2, "b"}, {10, "x"}};
+    };
+    names cache(functions, options);
+    oneflight::request tagged{0s};
+    tagged.tags = {"row 1"};
+    cache.try_get(1, tagged);
+    CHECK(*cache.get(2) == "b" && !cache.peek(10));
+}

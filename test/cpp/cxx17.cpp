@@ -6,6 +6,8 @@
 #include "gets.hpp"
 #include "keys.hpp"
 #include "lifetimes.hpp"
+#include "loads.hpp"
+#include "origins.hpp"
 #include "own_loaders.hpp"
 #include "temporaries.hpp"
 #include "weights.hpp"

@@ -44,3 +44,48 @@ Test(own_loaders, one_with_a_promise_lasts_until_the_answer)
     held.promises.at(0).set_value("v");
     CHECK(got == "v" && witness.use_count() == 1);
 }
+
+// Each of these options once made a get return before its loader had run.
+Test(own_loaders, one_is_over_when_its_call_returns_whatever_the_options)
+{
+    for (int option = 0; option < 3; option++) {
+        on_fake_clock options;
+        options.refresh_ahead = option == 0 ? 0.5 : 0;
+        options.stale_while_revalidate = option == 1 ? 1h : 0h;
+        options.stale_if_error = option == 2 ? 1h : 0h;
+        options.stale_if_slow = option == 2 ? 1ns : 0ns;
+        names cache(options);
+        cache.set(1, "old", 10s);
+        options.advance(option == 0 ? 9s : 10s);
+        std::string local = "new";
+        std::atomic<int> runs{0};
+        auto result = cache.get(1, [&](const int &) {
+            options.advance(1ms);
+            cache.maintain();
+            runs++;
+            return local;
+        });
+        CHECK(result && runs == 1 && cache.stats().unfinished == 0 && *cache.peek(1) == "new");
+    }
+}
+
+Test(own_loaders, a_hit_does_not_wait_for_one_that_is_detached_or_has_a_timeout_or_a_stop)
+{
+    on_fake_clock options;
+    options.refresh_ahead = 0.5;
+    latch may_return;
+    names cache(options);
+    for (int id : {1, 2, 3})
+        cache.set(id, "old", 10s);
+    options.advance(9s);
+    auto loader = [&may_return](const int &) {
+        may_return.wait();
+        return "new";
+    };
+    oneflight::cancel_token token;
+    CHECK(*cache.get(1, oneflight::detached(loader)) == "old");
+    CHECK(*cache.get(2, loader, {1h}) == "old");
+    CHECK(*cache.get(3, loader, {oneflight::forever, token}) == "old");
+    CHECK(cache.stats().unfinished == 3);
+    may_return.open();
+}

@@ -59,9 +59,9 @@ public:
                 while (end < count && !call.by_key_.count(key_of(loads[end])))
                     call.add(loads[end++]);
                 if constexpr (takes<Function>::value)
-                    call.set_rows(loader(std::as_const(call.wanted_)));
+                    call.set_rows(loader(std::as_const(call.wanted_)), true);
                 else
-                    call.set_rows(loader(std::as_const(call.wanted_), call.handles_));
+                    call.set_rows(loader(std::as_const(call.wanted_), call.handles_), false);
             });
             oneflight_status failure = ONEFLIGHT_OK;
             for (std::size_t i = done; thrown && failure != ONEFLIGHT_ENOMEM && i < end; i++)
@@ -80,19 +80,57 @@ private:
         handles_.emplace_back(native);
     }
 
-    template <class Rows> void set_rows(Rows rows)
+    template <class Rows> void set_rows(Rows rows, bool with_extra_rows)
     {
-        for (auto &&[key, value] : rows) {
-            auto found = keys::encode(key, [&](std::string_view b) { return by_key_.find(b); });
-            if (found == by_key_.end())
-                continue;
-            // A container passes its constness on to its rows. A view does not, and its rows are
-            // not ours to move.
-            using row = std::remove_reference_t<decltype(*std::begin(std::as_const(rows)))>;
+        // A container passes its constness on to its rows. A view does not, and its rows are not
+        // ours to move.
+        using row = std::remove_reference_t<decltype(*std::begin(std::as_const(rows)))>;
+        auto take = [](auto &value) -> decltype(auto) {
             if constexpr (std::is_const_v<row>)
-                single::set(found->second, std::move(value));
+                return std::move(value);
             else
-                single::set(found->second, std::as_const(value));
+                return std::as_const(value);
+        };
+        std::vector<std::pair<std::string, std::optional<Value>>> extra;
+        for (auto &&[key, named_value] : rows) {
+            auto &value = named_value; // a lambda cannot capture a structured binding
+            keys::encode(key, [&](std::string_view bytes) {
+                if (auto found = by_key_.find(bytes); found != by_key_.end())
+                    single::set(found->second, take(value));
+                else if (with_extra_rows)
+                    extra.emplace_back(bytes, take(value));
+            });
+        }
+        if (oneflight_load *carrier = extra.empty() ? nullptr : carrier_of_extra_rows())
+            for (auto &each : extra)
+                if (each.second) // A row that cannot be stored must not fail the wanted ones.
+                    thrown_by([&] {
+                        also_set<Value, Codec>(carrier, each.first, std::move(*each.second));
+                    });
+    }
+
+    // An extra row gets the TTL and tags of the load that offers it, and only if that has a value.
+    // If the loads differ in those or one is private, none can speak for the row, and this is null.
+    oneflight_load *carrier_of_extra_rows() const noexcept
+    {
+        oneflight_load *carrier = by_key_.begin()->second;
+        for (const auto &[key, native] : by_key_) {
+            if (!have_same_terms(carrier, native) || oneflight_load_is_private(native))
+                return nullptr;
+            if (oneflight_load_value(native, nullptr))
+                carrier = native;
+        }
+        return carrier;
+    }
+
+    static bool have_same_terms(const oneflight_load *a, const oneflight_load *b) noexcept
+    {
+        for (std::size_t i = 0;; i++) {
+            const char *in_a = oneflight_load_tag(a, i), *in_b = oneflight_load_tag(b, i);
+            if (!in_a || !in_b)
+                return in_a == in_b && oneflight_load_ttl(a) == oneflight_load_ttl(b);
+            if (std::strcmp(in_a, in_b) != 0)
+                return false;
         }
     }
 

@@ -18,7 +18,7 @@
 #ifndef ONEFLIGHT_CPP_LIFETIME_HPP
 #define ONEFLIGHT_CPP_LIFETIME_HPP
 
-#include <oneflight/oneflight.h>
+#include <oneflight/cpp/origin.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -27,6 +27,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <pthread.h>
 #include <utility>
 #include <vector>
@@ -214,6 +215,7 @@ public:
         // The weak pointer keeps the deleter alive, so the deleter has to let go of this object.
         share first(this, [self = shared_from_this(), owner, free](core *) mutable {
             free(owner);
+            self->origin.reset();
             self.reset();
         });
         shares_ = first;
@@ -263,6 +265,7 @@ public:
 
     oneflight_cache *native = nullptr;
     gate running;
+    std::optional<oneflight::origin> origin; // which has to be freed after the C cache
 
 private:
     std::weak_ptr<core> shares_;

@@ -21,11 +21,31 @@ template <class Value, class Codec> void set_value(oneflight_load *load, Value &
         [=](auto... object) { return oneflight_load_set_object(load, object...); }));
 }
 
+template <class Value, class Codec>
+oneflight_status also_set(oneflight_load *load, std::string_view key, Value &&value)
+{
+    return value_format<Value, Codec>::store(
+        std::move(value),
+        [=](auto... bytes) {
+            return oneflight_load_also_set(load, key.data(), key.size(), bytes...);
+        },
+        [=](auto... object) {
+            return oneflight_load_also_set_object(load, key.data(), key.size(), object...);
+        });
+}
+
+// The error code of a load whose reserved bytes have not been filled in.
+inline constexpr int unfilled = INT_MIN;
+
 // The status of a load whose loader is done. If it has set or kept no value, the row is missing.
 inline oneflight_status conclude(oneflight_load *load, std::exception_ptr &&thrown) noexcept
 {
     if (thrown)
         return fail(load, std::move(thrown));
+    int code = 0;
+    oneflight_load_error(load, &code);
+    if (code == unfilled)
+        return ONEFLIGHT_ELOAD;
     return oneflight_load_value(load, nullptr) ? ONEFLIGHT_OK : ONEFLIGHT_NOT_FOUND;
 }
 
@@ -142,6 +162,39 @@ public:
         return call(oneflight_load_is_refresh, nullptr);
     }
 
+    std::size_t waiters() const noexcept
+    {
+        return call(oneflight_load_waiters);
+    }
+
+    void pause_origin(duration pause) const noexcept
+    {
+        call(oneflight_load_pause_origin, pause.native());
+    }
+
+    void set_private(duration remember = options::off) const noexcept
+    {
+        call(oneflight_load_set_private, remember.native());
+    }
+
+    // `return load.reserve(size, fill)` has `fill(char *)` write the encoded value where the cache
+    // will keep it. If `fill` returns a smaller size, the value ends there. A second call keeps the
+    // bytes that fit. If `fill` throws, the load fails even if the loader catches that.
+    template <class Fill> std::nullopt_t reserve(std::size_t size, Fill fill) const
+    {
+        static_assert(!std::is_void_v<Codec>, "reserve is for the bytes of a cache with a codec. "
+                                              "Without one a value is moved, and never copied.");
+        checked([&](oneflight_load *native) {
+            auto thrown = detail::thrown_by([&] { fill_reserved(native, size, fill); });
+            if (thrown) {
+                oneflight_load_fail(native, detail::unfilled, "a reserved value was not filled in");
+                std::rethrow_exception(thrown);
+            }
+            return ONEFLIGHT_OK;
+        });
+        return std::nullopt;
+    }
+
     // The key's old value, or null if there is none. It lasts until the load has its answer.
     const typename format::type *previous() const
     {
@@ -180,6 +233,24 @@ private:
     explicit load(std::shared_ptr<detail::pending_load> pending) noexcept
         : pending_(std::move(pending))
     {
+    }
+
+    template <class Fill>
+    static void fill_reserved(oneflight_load *native, std::size_t size, Fill &fill)
+    {
+        auto reserve_bytes = [native](std::size_t count) {
+            void *bytes = oneflight_load_reserve(native, count);
+            return bytes ? static_cast<char *>(bytes) : throw std::bad_alloc();
+        };
+        if constexpr (std::is_void_v<std::invoke_result_t<Fill &, char *>>) {
+            fill(reserve_bytes(size));
+        } else {
+            auto used = static_cast<std::size_t>(fill(reserve_bytes(size)));
+            if (used > size) // as the -1 of a read that has failed is
+                throw std::system_error(ONEFLIGHT_EINVAL, "fill returned more than was reserved");
+            if (used < size)
+                reserve_bytes(used);
+        }
     }
 
     // The C functions take a null load, and then do nothing.

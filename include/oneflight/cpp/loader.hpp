@@ -146,7 +146,10 @@ template <class Key, class Value, class Codec> struct loading {
             request.input = &self_;
             request.input_size = sizeof self_;
             request.loader = run_once;
-            (void)within_call;
+            if (within_call)
+                request.flags |= ONEFLIGHT_LOAD_WITHIN_CALL;
+            if (within_call && form_of<const Function &>() != form::with_promise)
+                return;
             request.input_retain = [](void *input) {
                 own_loader *&loader = *static_cast<own_loader **>(input);
                 return !thrown_by([&] { loader = loader->new_copy(); });

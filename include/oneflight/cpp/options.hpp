@@ -2,7 +2,7 @@
 #ifndef ONEFLIGHT_CPP_OPTIONS_HPP
 #define ONEFLIGHT_CPP_OPTIONS_HPP
 
-#include <oneflight/cpp/error.hpp>
+#include <oneflight/cpp/origin.hpp>
 
 #include <chrono>
 
@@ -75,6 +75,7 @@ struct options {
     bool nonblocking_loader = false;
     bool cache_nothing = false;
 
+    const oneflight::origin *origin = nullptr; // needed only until the cache has been made
     std::size_t max_batch_size = 0;
     duration batch_delay = off;
 
@@ -106,6 +107,7 @@ struct options {
         ONEFLIGHT_MERGE(max_loader_threads);
         ONEFLIGHT_MERGE(nonblocking_loader);
         ONEFLIGHT_MERGE(cache_nothing);
+        ONEFLIGHT_MERGE(origin);
         ONEFLIGHT_MERGE(max_batch_size);
         ONEFLIGHT_MERGE(batch_delay);
 #undef ONEFLIGHT_MERGE
@@ -120,6 +122,11 @@ private:
     template <class Setting> static Setting plain(Setting setting) noexcept
     {
         return setting;
+    }
+
+    static oneflight_origin *plain(const oneflight::origin *setting) noexcept
+    {
+        return setting ? setting->native_handle() : nullptr;
     }
 
     static oneflight_duration plain(duration setting) noexcept
