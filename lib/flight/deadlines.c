@@ -27,7 +27,7 @@ static bool enforce_first(struct of_shard *shard, int64_t through, int64_t now)
 
 bool of_deadlines_enforce(struct of_loads *loads, int64_t now, size_t most)
 {
-    if (of_atomic_load(&loads->line.wake_at, seq_cst) <= now)
+    if (of_line_due(&loads->line) <= now)
         of_dispatch_serve(loads);
     for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next) {
         for (bool more = of_shard_next_deadline(shard) <= now; more; most -= more) {
@@ -79,7 +79,7 @@ static int64_t update_next_deadline(struct of_shard *shard) OF_REQUIRES(of_shard
 
 int64_t of_deadlines_next(struct of_loads *loads)
 {
-    int64_t next = of_atomic_load(&loads->line.wake_at, seq_cst);
+    int64_t next = of_line_due(&loads->line);
     for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next) {
         if (of_shard_next_deadline(shard) >= next)
             continue;

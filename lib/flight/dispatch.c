@@ -139,7 +139,7 @@ static void serve_now(struct of_loads *loads, enum of_where where)
 
 static void watch_line(struct of_loads *loads)
 {
-    int64_t wake_at = of_atomic_load(&loads->line.wake_at, seq_cst);
+    int64_t wake_at = of_line_due(&loads->line);
     if (wake_at != ONEFLIGHT_FOREVER)
         of_loads_wake_at(loads, wake_at);
 }

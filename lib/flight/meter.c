@@ -1,23 +1,25 @@
 #include "flight/meter.h"
 
-static uint16_t notes_for_call(oneflight_load *first, size_t keys)
+static void count_call(oneflight_load *first, size_t keys)
 {
     oneflight_origin *origin = of_flight_options(first)->origin;
-    return origin && of_origin_count_call(origin, keys) ? OF_CALLING | OF_SAMPLED : OF_CALLING;
+    if (origin)
+        of_origin_count_call(origin, keys);
 }
 
 void of_meter_begin(oneflight_load *flight)
 {
-    flight->draft.notes |= notes_for_call(flight, 1);
+    count_call(flight, 1);
+    flight->draft.notes |= OF_CALLING;
 }
 
 void of_meter_begin_batch(struct of_batch *batch)
 {
-    uint16_t notes = notes_for_call(batch->loads[0], batch->count);
+    count_call(batch->loads[0], batch->count);
     atomic_store(&batch->unfinished, batch->count);
     atomic_fetch_add(&batch->references, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
-        batch->loads[i]->draft.notes |= notes;
+        batch->loads[i]->draft.notes |= OF_CALLING;
         of_atomic_store(&batch->loads[i]->batch, batch, release); /* to of_call_grant */
     }
 }
@@ -52,7 +54,7 @@ bool of_meter_end(oneflight_load *flight, oneflight_status status, int64_t now)
     struct of_grant *grant = batch ? &batch->grant : &flight->ticket.grant;
     /* A failure for want of memory, or after close, says nothing about the origin. */
     bool of_interest =
-        succeeded ? draft->notes & OF_SAMPLED || of_origin_is_watching(origin, grant)
+        succeeded ? draft->notes & OF_SAMPLED || of_origin_is_watching(origin, now)
                   : status != ONEFLIGHT_ENOMEM && !of_store_closed(of_flight_store(flight));
     if (of_likely(!of_interest))
         return of_origin_end_call(origin, grant, NULL);

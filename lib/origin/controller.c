@@ -300,16 +300,15 @@ static void steer(struct of_controller *controller, const struct of_reading *rea
     if (room < 0) {
         goal = of_least(goal, controller->limit);
     } else {
-        /* A call that had room for more keys has emptied the queue. More calls would only make the
-         * batches smaller. */
-        if (!most_of(&controller->round, controller->round.full))
-            return;
+        bool full = most_of(&controller->round, controller->round.full);
         if (excess < 0.4 * tolerance && room > error) {
             goal = of_most(search_goal(controller, reading->running),
                            of_most(goal, reading->running + 1));
             trust = controller->knee < 1 ? of_most(trust, weight_of(reading)) : trust;
         }
-        goal = of_most(goal, controller->limit);
+        /* A call that had room for more keys has emptied the queue, so more calls would only make
+         * the batches smaller. A few are still worth it, or each load would wait a whole call. */
+        goal = of_most(full ? goal : of_least(goal, HEADROOM + 1), controller->limit);
     }
     set_limit(controller, controller->limit * of_exp2(of_log2(goal / controller->limit) * trust));
 }

@@ -15,6 +15,7 @@ OF_UNCHECKED_LOCKING void of_line_init(struct of_line *line, const oneflight_opt
                              .regulates_leaders = options->max_loads || options->origin ||
                                                   options->batch_delay || options->interceptor,
                              .wake_at = ONEFLIGHT_FOREVER,
+                             .rise_at = ONEFLIGHT_FOREVER,
                              .merge_at = ONEFLIGHT_FOREVER,
                              .gather_until = ONEFLIGHT_FOREVER};
     of_permits_init(&line->loads, options->max_loads ? options->max_loads : OF_UNLIMITED);
@@ -266,6 +267,7 @@ void of_line_remove(struct of_line *line, struct of_ticket *ticket)
     if (--line->queued)
         return;
     of_unlink(&line->link);
+    of_atomic_store(&line->rise_at, ONEFLIGHT_FOREVER, seq_cst);
     line->loads.lacking = line->threads.lacking = false;
     of_permits_settle(&line->loads);
     of_permits_settle(&line->threads);

@@ -36,6 +36,9 @@ struct of_line {
     /* When the queue has to be served although no permit comes back; FOREVER if never. It is the
      * earlier of the two times below, if still to come, and changes under the gate's lock. */
     _Atomic int64_t wake_at;
+    /* The same for the time at which the origin may raise its limit. Only maintenance waits for it,
+     * since it keeps moving, and would wake every blocked get. */
+    _Atomic int64_t rise_at;
 
     struct of_link link OF_GUARDED_BY(of_gate_lock); /* in the gate's list while loads are queued */
     struct of_lanes lanes[OF_DESTINATIONS] OF_GUARDED_BY(of_gate_lock);
@@ -102,6 +105,13 @@ bool of_line_release(struct of_line *line, struct of_ticket *ticket, int64_t now
 
 /* Lets nested loads use what the grant holds, until that is given back. */
 void of_line_lend(struct of_line *line, struct of_grant *grant);
+
+/* When maintenance has to serve the queue; FOREVER if never. */
+static inline int64_t of_line_due(struct of_line *line)
+{
+    return of_earlier(of_atomic_load(&line->wake_at, seq_cst),
+                      of_atomic_load(&line->rise_at, seq_cst));
+}
 
 /* The loads that are waiting to start. */
 size_t of_line_count_queued(struct of_line *line);

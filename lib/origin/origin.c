@@ -1,5 +1,7 @@
 #include "origin/origin.h"
 
+#define SAMPLE_GAP (2 * ONEFLIGHT_MILLISECOND)
+
 OF_UNCHECKED_LOCKING void of_gate_init(struct of_gate *gate, unsigned generation)
 {
     *gate = (struct of_gate){.generation = generation};
@@ -26,6 +28,26 @@ bool of_origin_is_down(oneflight_origin *origin, int64_t now)
     return down;
 }
 
+int64_t of_origin_wait(oneflight_origin *origin, int64_t now)
+{
+    size_t limit = of_controller_limit(&origin->controller);
+    if (limit == origin->max_calls)
+        return ONEFLIGHT_FOREVER;
+    int64_t again_at = of_controller_wait(&origin->controller, now);
+    if (of_controller_limit(&origin->controller) == limit)
+        return again_at;
+    apply_verdicts(origin, now);
+    return now;
+}
+
+/* What turns the time of the default clock into the time of day. */
+static int64_t offset_to_time_of_day(void)
+{
+    struct timespec day;
+    clock_gettime(CLOCK_REALTIME, &day);
+    return day.tv_sec * ONEFLIGHT_SECOND + day.tv_nsec - of_monotonic_now();
+}
+
 /* A forked child has none of its parent's calls, but keeps what the parent has learnt. */
 OF_UNCHECKED_LOCKING static void forget_parents_calls(struct of_fork_watch *watch)
 {
@@ -43,11 +65,14 @@ OF_UNCHECKED_LOCKING oneflight_origin *of_origin_new(const oneflight_origin_opti
     if (!origin)
         return NULL;
     *origin = (oneflight_origin){.max_calls = options->max_calls,
+                                 .next_sample_at = INT64_MIN,
                                  .has_breaker = !(options->flags & ONEFLIGHT_ORIGIN_NO_BREAKER),
                                  .clock = {options->clock, options->clock_context},
                                  .fork_watch.in_child = forget_parents_calls};
     of_gate_init(&origin->gate, 0);
     of_controller_init(&origin->controller, options->min_calls, options->max_calls);
+    if (!options->clock)
+        of_controller_align(&origin->controller, offset_to_time_of_day());
     of_breaker_init(&origin->breaker);
     of_permits_init(&origin->permits, of_controller_limit(&origin->controller));
     of_lock_process();
@@ -82,7 +107,8 @@ void of_origin_read_stats(oneflight_origin *origin, oneflight_origin_stats *stat
     OF_UNLOCK(&origin->gate.lock, of_gate_lock);
 }
 
-/* The duration of a call that has waited for nested loads says nothing about the origin's load. */
+/* The duration of a call that has waited for nested loads says nothing about the origin's load.
+ * Nor do probes that time out, which would leave the limit at its least for the origin's return. */
 static void learn_from(oneflight_origin *origin, const struct of_grant *grant, unsigned flags,
                        struct of_call_report *call) OF_REQUIRES(of_gate_lock)
 {
@@ -90,7 +116,10 @@ static void learn_from(oneflight_origin *origin, const struct of_grant *grant, u
     call->full = grant->full;
     call->binding = of_permits_wanted(&origin->permits);
     origin->failed_calls += call->failed;
-    if (!(flags & OF_LENDS_CALL))
+    atomic_store_explicit(&origin->next_sample_at, of_time_add(call->ended_at, SAMPLE_GAP),
+                          memory_order_relaxed);
+    if (!(flags & OF_LENDS_CALL) &&
+        !(call->failed && of_breaker_is_down(&origin->breaker, call->ended_at)))
         of_controller_observe(&origin->controller, call);
     if (origin->has_breaker)
         of_breaker_observe(&origin->breaker, call);

@@ -2,7 +2,7 @@
  * An origin: the permits for calls to one database or service, and the controller and the breaker
  * that decide how many there are. Its caches all queue at its gate.
  *
- * A call that finds a permit takes no lock. While the origin is well below its limit and healthy,
+ * A call that finds a permit takes no lock. While no loads queue and the origin is healthy,
  * only a sample of its calls is reported, so the lock stays off the path of a miss.
  */
 #ifndef OF_ORIGIN_ORIGIN_H
@@ -33,6 +33,7 @@ struct oneflight_origin {
     _Atomic uint64_t calls, further_keys; /* the latter counts all but the first key of each call */
     /* Copies of what the breaker says, for threads without the lock. They order nothing. */
     _Atomic bool down, troubled;
+    _Atomic int64_t next_sample_at; /* changes under the gate's lock, and orders nothing */
 
     _Alignas(OF_CACHE_LINE) struct of_gate gate;
     struct of_controller controller OF_GUARDED_BY(of_gate_lock);
@@ -56,22 +57,21 @@ void of_origin_free(oneflight_origin *origin);
 
 void of_origin_read_stats(oneflight_origin *origin, oneflight_origin_stats *stats);
 
-/* Counts a call that is about to be made. Returns whether it is one of the sample. */
-static inline bool of_origin_count_call(oneflight_origin *origin, size_t keys)
+/* Counts a call that is about to be made. */
+static inline void of_origin_count_call(oneflight_origin *origin, size_t keys)
 {
-    enum { SAMPLE_ONE_IN = 32 };
     if (keys > 1)
         atomic_fetch_add_explicit(&origin->further_keys, keys - 1, memory_order_relaxed);
-    return atomic_fetch_add_explicit(&origin->calls, 1, memory_order_relaxed) % SAMPLE_ONE_IN == 0;
+    atomic_fetch_add_explicit(&origin->calls, 1, memory_order_relaxed);
 }
 
-/* Whether a successful call has to be reported even if it is not one of the sample. */
-static inline bool of_origin_is_watching(oneflight_origin *origin, const struct of_grant *grant)
+/* Whether a successful call that ends now has to be reported. The sample goes by time, so a quiet
+ * process reports every call. It must not depend on how many are running, which it is to measure.
+ */
+static inline bool of_origin_is_watching(oneflight_origin *origin, int64_t now)
 {
-    /* The flag of waiting loads is the highest bit, so it too is more than half of the limit. */
-    size_t taken = atomic_load_explicit(&origin->permits.taken, memory_order_relaxed);
-    size_t half = of_permits_limit(&origin->permits) / 2;
-    return taken > half || grant->running > half ||
+    return now >= atomic_load_explicit(&origin->next_sample_at, memory_order_relaxed) ||
+           atomic_load_explicit(&origin->permits.taken, memory_order_relaxed) & OF_WANTED ||
            atomic_load_explicit(&origin->troubled, memory_order_relaxed);
 }
 
@@ -88,6 +88,10 @@ bool of_origin_time_out(oneflight_origin *origin, struct of_grant *grant,
 
 /* The caller has to serve the queue. */
 void of_origin_pause(oneflight_origin *origin, oneflight_duration pause);
+
+/* For the queue, when its loads lack a call's permit. Returns when it has to be served if no call
+ * ends before then. That is `now` if the limit has just risen. */
+int64_t of_origin_wait(oneflight_origin *origin, int64_t now) OF_REQUIRES(of_gate_lock);
 
 /* Asks the breaker, whose answer changes with time. */
 bool of_origin_is_down(oneflight_origin *origin, int64_t now) OF_REQUIRES(of_gate_lock);

@@ -194,9 +194,13 @@ static struct of_ticket *take_call(const struct candidate *call, size_t count)
     return taken.first;
 }
 
-static void settle_permits(struct of_gate *gate, oneflight_origin *origin) OF_REQUIRES(of_gate_lock)
+/* Records what the queue is waiting for, when no call can start. */
+static void settle(struct of_gate *gate, oneflight_origin *origin, int64_t rise_at)
+    OF_REQUIRES(of_gate_lock)
 {
     OF_LIST_EACH (link, &gate->lines) {
+        if (origin)
+            of_atomic_store(&line_at(link)->rise_at, rise_at, seq_cst);
         of_permits_settle(&line_at(link)->loads);
         of_permits_settle(&line_at(link)->threads);
     }
@@ -216,7 +220,11 @@ static struct of_ticket *next_with_lock(struct of_gate *gate, oneflight_origin *
         if (refused)
             return refused;
         if (!best.first) {
-            settle_permits(gate, origin);
+            int64_t rise_at =
+                origin && origin->permits.lacking ? of_origin_wait(origin, now) : ONEFLIGHT_FOREVER;
+            if (rise_at <= now)
+                continue;
+            settle(gate, origin, rise_at);
             return NULL;
         }
         if (group != OF_ANY_GROUP && best.first->group != group && !is_probe)
