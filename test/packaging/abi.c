@@ -102,6 +102,21 @@ FIELD(oneflight_options, origin, 288, 8);
 FIELD(oneflight_options, max_batch_size, 296, 8);
 FIELD(oneflight_options, batch_delay, 304, 8);
 
+VALUE(ONEFLIGHT_EVENT_GET, 0);
+VALUE(ONEFLIGHT_EVENT_LOAD, 1);
+VALUE(ONEFLIGHT_EVENT_SET, 2);
+VALUE(ONEFLIGHT_EVENT_REMOVAL, 3);
+GROWS(oneflight_event, 56);
+FIELD(oneflight_event, kind, 0, 4);
+FIELD(oneflight_event, status, 4, 4);
+FIELD(oneflight_event, source, 8, 4);
+FIELD(oneflight_event, why, 12, 4);
+FIELD(oneflight_event, key, 16, 8);
+FIELD(oneflight_event, key_size, 24, 8);
+FIELD(oneflight_event, size, 32, 8);
+FIELD(oneflight_event, time, 40, 8);
+FIELD(oneflight_event, duration, 48, 8);
+
 GROWS(oneflight_origin_options, 48);
 FIELD(oneflight_origin_options, struct_size, 0, 8);
 FIELD(oneflight_origin_options, min_calls, 8, 8);
