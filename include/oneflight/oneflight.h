@@ -4,6 +4,7 @@
  *
  *   Outcomes              statuses and results
  *   Loaders               what a loader reads and sets
+ *   Origins               protecting the database that loaders ask
  *   The cache             options, new, close, free
  *   Getting               blocking, async and batch gets; looking without loading
  *   Writing               set, touch; invalidate; expire and refresh
@@ -13,6 +14,12 @@
  *
  * This header includes two more: <oneflight/observe.h> has the calls for observing and recording a
  * running cache, and <oneflight/interceptor.h> those for writing a layer in front of one.
+ *
+ * A get HITS a stored value, JOINS the load that is under way for its key, or LEADS a new one. A
+ * load ENDS when its OUTCOME is decided: a value, a missing row or a failure. It FINISHES when its
+ * loader is done with it, which is later if it has timed out. A write BEATS a load that may have
+ * read the row before the write. A REFRESH is a load in the background, for a key that may still
+ * have a value.
  *
  * These rules hold for every function unless its comment makes an exception:
  *
@@ -30,11 +37,13 @@
  * - The library starts its threads when it first needs them, with asynchronous signals blocked.
  *   They are named oneflight-load and oneflight-timer, and take their priority and CPU affinity
  *   from the thread that called oneflight_new, as far as the system lets a thread raise its own.
- * The timer threads serve all caches, and follow the first that needed them.
- * - After fork, parent and child can both go on using a cache that had no call in progress and
- *   stats.unfinished at 0. If a loader thread was still inside the program's code, the child never
- *   frees the record of that load. fork waits for this library's threads to leave a custom clock or
- *   allocator, so do not call it while holding a lock that those take.
+ *   The timer threads serve all caches, and follow the first cache that needed them.
+ * - After fork, parent and child can both go on using a cache if no other thread was in a call on
+ *   it. What a loader calls on its own load does not count. In the child, the parent's loads that
+ *   were queued or on another thread end with ELOAD, and their records are never freed. The child
+ *   may finish a load that was PENDING, but its outcome is not stored. fork waits for this
+ * library's threads to leave a custom clock or allocator, so do not call it while holding a lock
+ * that those take.
  */
 #ifndef ONEFLIGHT_ONEFLIGHT_H
 #define ONEFLIGHT_ONEFLIGHT_H
@@ -176,27 +185,31 @@ typedef struct oneflight_origin oneflight_origin;
  *   an error,  usually as `return oneflight_load_fail(...)`, or
  *   PENDING,   and then calls oneflight_load_finish once, from any thread, even before returning.
  *
- * All callers of the load share its outcome. Unless not_found_ttl or error_ttl is set, only a value
- * is cached; its TTL starts when the load finishes. Callers see ELOAD for OK with no value and for
- * every error other than ENOMEM. They also see it when the loader exits its thread or throws, which
- * it must not do once it has passed the handle on.
+ * All callers of the load share its outcome. Only a value is cached, unless not_found_ttl or
+ * error_ttl is set, and its TTL starts when the load finishes. Callers see ELOAD for every error
+ * other than ENOMEM, and for OK without a value.
+ *
+ * They also see ELOAD if the loader throws or exits its thread, which it may do as long as it has
+ * not passed the handle on. A loader must never be left by longjmp; docs/bindings.md shows what to
+ * do in a host that raises errors that way.
  *
  * The handle, with its key and input, is valid until the loader has returned and the load has
- * finished. Use it from one thread at a time, except for its key, input, time_left, beaten and,
- * while none is being added, its tags. A loader can run on any thread, and can outlast the get that
- * started it.
+ * finished. Use it from one thread at a time. Any thread may read its key, its input, its time
+ * left, its waiters and whether it is beaten, and also its tags while none is being added. A loader
+ * can run on any thread, and can outlast the get that started it.
  *
  * A loader that runs on a fiber may yield to other fibers, which may use the cache, as long as it
  * resumes on the same thread. A get that waits still blocks the whole thread, so fibers wait with
- * oneflight_get_async. While a loader is suspended, gets on its thread count as that loader's own:
- * they pass max_loads, and a blocking one for its key gives EDEADLK. Callbacks, listeners and
- * destructors must not yield, and a loader that does is not a nonblocking_loader.
+ * oneflight_get_async. While a loader is suspended, the gets on its thread count as that loader's
+ * own: they use its permits, and a blocking get of its key gives EDEADLK. Callbacks, listeners and
+ * destructors must not yield, and a loader that yields is not a nonblocking_loader.
  */
 typedef oneflight_status oneflight_loader(oneflight_load *load, void *context);
 
-/* Loads several keys of one oneflight_get_many. It calls oneflight_load_finish on each load, before
- * or after it returns (but see ONEFLIGHT_BATCH_DONE_ON_RETURN). The array itself is gone when it
- * returns. */
+/* Loads several keys in one call: those that one oneflight_get_many has missed or, with
+ * max_batch_size, any that are waiting. It calls oneflight_load_finish on each load, before or
+ * after it returns, unless the cache has ONEFLIGHT_BATCH_DONE_ON_RETURN. The array itself is gone
+ * when it returns. */
 typedef void oneflight_batch_loader(oneflight_load *const *loads, size_t count, void *context);
 
 /* Frees an object value, on any thread. docs/guarantees.md says how soon. */
@@ -229,8 +242,9 @@ ONEFLIGHT_API void *oneflight_load_reserve(oneflight_load *load, size_t size);
 /*
  * Offers a copy of another row that the query has returned. If the load ends with a value, the row
  * is stored with the load's TTL and tags. That does not happen if its key then has an unexpired
- * value or a load, or has been written since this load was led, by key, tag, filter or clear. The
- * cache may decline a row needlessly, but it never brings back one that was invalidated.
+ * value, a remembered missing row or a load, or has been written since this load was led, by key,
+ * tag, filter or clear. The cache may decline a row needlessly, but it never brings back one that
+ * was invalidated.
  */
 ONEFLIGHT_API oneflight_status oneflight_load_also_set(oneflight_load *load, const void *key,
                                                        size_t key_size, const void *data,
@@ -247,40 +261,47 @@ ONEFLIGHT_API oneflight_status oneflight_load_also_set_object(oneflight_load *lo
  * with their own request, side by side, and show as LED.
  *
  * Later gets do the same from the start, for `remember` or until a load of the key is not private.
- * The cache remembers that in an entry, which a write to the key removes.
+ * The cache remembers that in an entry, which a write to the key removes. Under cache_nothing it
+ * remembers nothing, so gets join first and then load for themselves.
  */
 ONEFLIGHT_API void oneflight_load_set_private(oneflight_load *load, oneflight_duration remember);
 
-/* Overrides the request's TTL and default_ttl. Take care with a computed remainder: exactly 0 means
- * the default, not "already expired". */
+/* Gives the value this TTL, in place of the request's and of default_ttl. A TTL of exactly 0
+ * selects the default, so pass ONEFLIGHT_NO_CACHE when a remainder that you have computed is 0. */
 ONEFLIGHT_API void oneflight_load_set_ttl(oneflight_load *load, oneflight_duration ttl);
 
-/* Cuts both stale windows to `limit` for this value. With 0 it is never served once expired. */
+/* Shortens stale_while_revalidate and stale_if_error to `limit` for this value. With 0 the value is
+ * never served once it has expired. */
 ONEFLIGHT_API void oneflight_load_limit_stale(oneflight_load *load, oneflight_duration limit);
 
-/* What it would cost to load this value again, for ONEFLIGHT_EVICTION_COST. By default that is the
- * time from the loader's start to its finish, divided among the loads of a batch. A value that is
- * set inherits the cost of the one it replaces, and otherwise counts as typical. */
+/* Tells ONEFLIGHT_EVICTION_COST what it would cost to load this value again. By default that is the
+ * time from the loader's start to its finish, divided among the loads of a batch. A value from a
+ * set inherits the cost of the one that it replaces, and otherwise counts as typical. */
 ONEFLIGHT_API void oneflight_load_set_cost(oneflight_load *load, oneflight_duration cost);
 
 /*
  * Gives the outcome a tag that only the query has revealed, before or after the value is set.
  *
  * If that tag has been invalidated or expired since the load was led, the load is beaten, and the
- * gets that joined it afterwards start over with their own requests. The cache remembers about a
- * thousand such writes; past that it may beat a load needlessly, but never spares one wrongly.
+ * gets that joined it after the write start over with their own requests. The cache remembers about
+ * a thousand such writes. Beyond that it may beat a load needlessly, but never spares one wrongly.
  * After ENOMEM the outcome is not cached. A refresh does not inherit added tags.
  */
 ONEFLIGHT_API oneflight_status oneflight_load_add_tag(oneflight_load *load, const char *tag);
 
-/* The key's value at the time of the lead, if that was unexpired or within a stale window, and
- * otherwise NULL. It lasts as long as the handle. `size` may be NULL, and is 0 for an object. */
+/* Returns the value that the key had when the load was led, if that was unexpired or within a stale
+ * window, and otherwise NULL. It lasts as long as the handle. `size` may be NULL, and receives 0
+ * for an object. */
 ONEFLIGHT_API const void *oneflight_load_previous(const oneflight_load *load, size_t *size);
 
-/* For an origin that says "not modified": `return oneflight_load_keep(load)` makes the previous
+/*
+ * For an origin that says "not modified": `return oneflight_load_keep(load)` makes the previous
  * value the load's, with a new TTL, and adds its tags as oneflight_load_add_tag does. Nothing is
- * copied, an object is destroyed only once, the listener is not told if the value was still stored,
- * and its stale limit stays unless the loader gives another. EINVAL if there is no previous value.
+ * copied, an object is still destroyed only once, and the listener is not told. The value keeps its
+ * stale limit unless the loader gives another. Without a previous value this gives EINVAL.
+ *
+ * If the cache has a listener and the value has left meanwhile, the listener may have closed it. It
+ * is then not stored again, and the gets that joined after it left start over.
  */
 ONEFLIGHT_API oneflight_status oneflight_load_keep(oneflight_load *load);
 
@@ -288,14 +309,15 @@ ONEFLIGHT_API oneflight_status oneflight_load_keep(oneflight_load *load);
 ONEFLIGHT_API oneflight_status oneflight_load_fail(oneflight_load *load, int code,
                                                    const char *message);
 
-/* The same, with an object that goes wherever the message goes, such as an exception. `destroy` may
- * be NULL. Otherwise it runs exactly once, when nothing holds the failure, even if memory has run
- * out. */
+/* Does the same, and adds an object, such as an exception, that goes wherever the message goes.
+ * `destroy` may be NULL. Otherwise it runs exactly once, when nothing holds the failure any more,
+ * even if memory has run out. */
 ONEFLIGHT_API oneflight_status oneflight_load_fail_object(oneflight_load *load, int code,
                                                           const char *message, void *object,
                                                           oneflight_destructor *destroy);
 
-/* The rest of load_timeout, to put on the loader's own I/O. It is 0 after the timeout or close. */
+/* Returns what is left of load_timeout. The library never interrupts a loader, so put this on the
+ * loader's own I/O. It is 0 once the load has ended, as it has after the timeout or close. */
 ONEFLIGHT_API oneflight_duration oneflight_load_time_left(const oneflight_load *load);
 
 /* How many gets are waiting for the load now, its leader among them. Any thread may ask. */
@@ -396,8 +418,8 @@ typedef enum oneflight_removal {
     ONEFLIGHT_REMOVAL_INVALIDATED
 } oneflight_removal;
 
-/* `key` and `data` are valid during the call. It must not throw or exit its thread, and neither
- * must a destructor or a callback. */
+/* Hears that a value has left the cache. `key` and `data` are valid during the call. A listener
+ * must not throw or exit its thread, and neither must a destructor or a callback. */
 typedef void oneflight_listener(const void *key, size_t key_size, const void *data, size_t size,
                                 oneflight_removal why, void *context);
 
@@ -407,133 +429,224 @@ enum {
     ONEFLIGHT_EVICTION_RECENCY  /* close to LRU, for values that are set ahead of their one read */
 };
 
-/* For options.flags. The batch loader is done when it returns: a load that it has not finished ends
- * with the value or failure that was set on it, and with NOT_FOUND if there is neither. */
+/* For options.flags. The batch loader is done when it returns, so it need not finish its loads.
+ * Each one that is left ends with the value or failure that was set on it, and otherwise with
+ * NOT_FOUND. This suits a query that returns only the rows that exist. */
 #define ONEFLIGHT_BATCH_DONE_ON_RETURN 1
-/* oneflight_restore gives EINVAL. For an interceptor that has to see every value come in. */
+/* For options.flags. oneflight_restore gives EINVAL. Set it if an interceptor has to see every
+ * value that comes in. */
 #define ONEFLIGHT_NO_RESTORE 2
-/* A forked child sees none of the entries: its first call on the cache clears it. */
+/* For options.flags. A forked child sees none of the parent's entries, because its first call on
+ * the cache clears it. Set it if the child cannot hear of the parent's invalidations. */
 #define ONEFLIGHT_CLEAR_AFTER_FORK 4
 
-/* The contexts in here must last until oneflight_free returns. */
+/*
+ * The options of a cache. Each is off at 0 or NULL, which is its default unless its comment gives
+ * another, and no duration may be negative unless its comment allows that. The contexts must last
+ * until oneflight_free returns.
+ *
+ * Fields are only ever appended, so their order says nothing. By subject they are:
+ *
+ *   Loading       loader, batch_loader, max_batch_size, batch_delay, load_timeout, interceptor
+ *   Lifetimes     default_ttl, idle_ttl, ttl_jitter, refresh_ahead, cache_nothing
+ *   Size          max_entries, max_bytes, eviction, on_remove
+ *   Outages       stale_while_revalidate, stale_if_error, stale_if_slow, not_found_ttl, error_ttl
+ *   Overload      origin, max_loads, max_queued_loads, max_waiters
+ *   Threads       nonblocking_loader, max_loader_threads, thread_stack_size, on_thread_start,
+ *                 on_thread_stop, manual_maintenance, cleanup_interval
+ *   Embedding     clock, allocator, exception_guard, flags
+ */
 typedef struct oneflight_options {
     size_t struct_size;
 
-    /* For requests that bring no loader of their own. */
+    /* Loads the keys whose requests bring no loader of their own. A cache without one can still be
+     * filled by sets and by such requests; any other miss gives EINVAL. */
     oneflight_loader *loader;
     void *loader_context;
-    /* Default 300 s. Zero or negative means no expiry; NO_CACHE is refused. */
+
+    /* How long a value lives unless its loader, request or set says otherwise. The default is 300
+     * s. Zero or a negative duration means that values do not expire. NO_CACHE is refused; use
+     * cache_nothing for that. */
     oneflight_duration default_ttl;
-    /* Default 1 min, and positive. It runs from the get that leads, time in a queue included. For
-     * a refresh that has to queue, it begins anew when that starts or a get joins it. */
+
+    /* How long a load may take, from the get that leads it and with any time in the queue. Its
+     * callers then get ELOADTIMEOUT. Set it near the time after which your own clients give up,
+     * because it also decides which queued loads are still worth starting. The default is 1 min,
+     * and it must be positive. For a refresh that has to queue, it begins anew when that starts or
+     * a get joins it. */
     oneflight_duration load_timeout;
-    /* The longest time between two rounds of maintenance. Default 1 min; positive unless
-     * cache_nothing. Whatever this is, an entry leaves within a second after it has ceased to be of
-     * any use.
-     */
+
+    /* The longest time between two rounds of maintenance. Few programs need to change it, because
+     * an entry leaves within a second after it has ceased to be of use, whatever this is. The
+     * default is 1 min, and it must be positive unless cache_nothing is set. */
     oneflight_duration cleanup_interval;
-    /* Coalesce loads, and keep none of their outcomes. */
+
+    /* Lets gets share loads, but keeps none of their outcomes. Use it to deduplicate concurrent
+     * requests for data that must not be cached. */
     bool cache_nothing;
-    /* A promise that no loader blocks. They then run on the thread of the get. */
+
+    /* Promises that no loader blocks, as on an event loop where loaders send a query and return
+     * PENDING. Loaders then run on the thread of the get, and the cache needs no loader threads. */
     bool nonblocking_loader;
-    /* Use no timer thread, because the program calls oneflight_maintain. */
+
+    /* Uses no timer thread, because the program calls oneflight_maintain. Use it on an event loop,
+     * and in tests with a custom clock. */
     bool manual_maintenance;
-    /* Default 256, at least 1. Loads wait in line for a thread, and one that times out there never
-     * runs. A load that a loader gets from its own cache, on its own thread, starts at once, beyond
-     * the limit if necessary. */
+
+    /* The most threads on which the cache runs blocking loaders for leaders that must stay free to
+     * leave, and for refreshes. Further loads queue as for max_loads. A loader thread that makes a
+     * get of its own allows one more. The default is 256, and it must be at least 1. */
     size_t max_loader_threads;
-    /* Nanoseconds that never run backwards. NULL selects CLOCK_MONOTONIC. */
+
+    /* Gives the time in nanoseconds, and must never run backwards. Set it in tests. NULL, the
+     * default, selects CLOCK_MONOTONIC. */
     int64_t (*clock)(void *context);
     void *clock_context;
-    /* The struct is copied. NULL selects malloc. */
+
+    /* Provides all the cache's memory, for a program that accounts for it or has a heap of its own.
+     * The struct is copied. NULL, the default, selects the library's own heap; see docs/memory.md.
+     */
     const oneflight_allocator *allocator;
 
-    /* Limits on the cache as a whole, exact whenever no call is running; 0 is no limit. Only a
-     * value that would break one causes eviction, and that value is always admitted. The exception
-     * is a value that alone exceeds max_bytes: its callers get it, and no other key is evicted.
-     * Remembered failures and missing rows displace values only until they have a tenth of a limit,
-     * and then each other. docs/eviction.md says what changes when many threads store at once.
-     * An entry counts its key, its value or weight, ONEFLIGHT_ENTRY_OVERHEAD and its tags. */
+    /*
+     * Limit the cache as a whole, and are exact whenever no call is running. Set at least one, or
+     * only expiry removes entries. An entry counts toward max_bytes with its key, its value or
+     * weight, its tags and ONEFLIGHT_ENTRY_OVERHEAD.
+     *
+     * Only a value that would break a limit causes eviction, and that value is always admitted. The
+     * exception is a value that alone exceeds max_bytes: its callers get it, and no other key is
+     * evicted. Remembered failures and missing rows displace values only until they have a tenth of
+     * a limit, and then they displace each other. docs/eviction.md says what changes when many
+     * threads store at once.
+     */
     size_t max_entries;
     size_t max_bytes;
-    /* Told once of each stored value that leaves before close: usually by the call that removed it,
-     * and by the next maintenance at the latest. While it runs on a timer thread, this cache's
-     * async gets cannot time out, so keep it short. */
+
+    /* Is told once of each stored value that leaves before close, for logging or to release what
+     * belongs to the value. It is usually called by the call that removed the value, and by the
+     * next maintenance at the latest, which may be on a timer thread. */
     oneflight_listener *on_remove;
     void *listener_context;
 
-    /* The options from here to max_waiters are off at 0, and none may be negative. */
-
-    /* 0 to 1. A hit within this last share of a value's TTL starts a refresh: a background
-     * load with that get's loader, input and TTL. If it fails, the value stays until it expires and
-     * later refreshes back off. If it finds no row, the value is dropped. For a value that is
-     * itself from a refresh, more than 0.9 counts as 0.9, and one whose life that did not prolong
-     * is left to expire. */
-    double refresh_ahead;
-    /* 0 to 1: the largest share that is randomly cut from a TTL. FOREVER is never cut. */
-    double ttl_jitter;
-    /* For this long after expiry a get returns the old value as STALE and starts a refresh. */
-    oneflight_duration stale_while_revalidate;
-    /* A load that fails or times out within this long after expiry yields the old value as STALE.
-     * A caller whose own timeout comes first gets ETIMEDOUT, so keep load_timeout the shorter.
+    /*
+     * Reloads a value that is in use before it expires, so that the callers of a hot key never
+     * wait. It is a share from 0 to 1, such as 0.1. A hit within that last share of the value's TTL
+     * starts a refresh with that get's loader, input and TTL.
+     *
+     * If the refresh fails, the value stays until it expires, later refreshes back off, and no get
+     * sees the failure. If it finds no row, the value is dropped. For a value that itself came from
+     * a refresh, a share above 0.9 counts as 0.9, and a value whose life its refresh did not
+     * prolong is left to expire.
      */
+    double refresh_ahead;
+
+    /* Shortens each TTL by a random share of at most this, from 0 to 1, so that keys which were
+     * loaded together do not expire together. FOREVER is never shortened. */
+    double ttl_jitter;
+
+    /* For this long after a value has expired, a get returns it at once as STALE and starts a
+     * refresh. Use it where slightly old data is better than a wait. */
+    oneflight_duration stale_while_revalidate;
+
+    /* For this long after a value has expired, it is returned as STALE in place of an error, so
+     * that an outage does not reach your users. That covers a load that fails, times out or is
+     * shed, an origin that is down, a get that a limit refuses, and a get whose own timeout passes.
+     * It does not cover a cancelled get. */
     oneflight_duration stale_if_error;
-    /* How long a missing row is remembered and answered as NOT_FOUND with source HIT. */
+
+    /* How long a missing row is remembered, and answered as NOT_FOUND with source HIT. Set it if
+     * clients can ask for rows that do not exist. */
     oneflight_duration not_found_ttl;
+
     /* How long an ELOAD, or the timeout of a load that had started, is remembered with its code,
-     * message and tags. Meanwhile gets start no load; they receive a stale value where one may be
-     * served, and otherwise the failure with source HIT. */
+     * message and tags. It spares the database the retries of a key that keeps failing. Meanwhile
+     * gets start no load. They receive a stale value where one may be served, and otherwise the
+     * failure with source HIT. */
     oneflight_duration error_ttl;
-    /* The most loads that may be started and unfinished. Others queue in order, refreshes last.
-     * A queued load starts on a loader thread or, with nonblocking_loader, through its leader's
-     * request.queue, or without one on the thread that made room. The exemption of
-     * max_loader_threads applies.
+
+    /*
+     * A fixed limit on the loads that have started and not finished, which counts each key of a
+     * batch. Prefer an origin, which finds the right limit by itself.
+     *
+     * Further loads queue, and start in order, with refreshes and the loads that nobody waits for
+     * last. If the queue falls behind, those with the most waiters go first, and one that could no
+     * longer finish in time gives EBUSY. A queued load starts on a loader thread. With
+     * nonblocking_loader it starts through its leader's request.queue, or without one on the thread
+     * that made room. A loader's own gets use that loader's permit, so they never wait for it.
      */
     size_t max_loads;
-    /* The most loads that may queue for max_loads. A get that would add one more gives EBUSY.
-     * Queued refreshes do not count against gets, and no refresh joins a full queue. */
+
+    /* The most loads that may queue for max_loads or for the origin. A get that would add one more
+     * gives EBUSY at once. Set it to bound memory, or where an early refusal is better than a late
+     * answer. Queued refreshes do not count against gets, no refresh joins a full queue, and a
+     * loader's own gets are never refused. */
     size_t max_queued_loads;
-    /* The most gets that may wait for one load besides its leader. One more gives EBUSY. */
+
+    /* The most gets that may wait for one load besides its leader. One more gives EBUSY. It keeps
+     * one stuck key from tying up all your threads. */
     size_t max_waiters;
-    /* For oneflight_get_many. Its context is loader_context. */
+
+    /* Loads the keys that a oneflight_get_many has missed with one query; see also max_batch_size.
+     * Its context is loader_context. */
     oneflight_batch_loader *batch_loader;
 
-    /* See <oneflight/interceptor.h>. */
+    /* Puts a layer, such as a shared cache, in front of all loaders; see <oneflight/interceptor.h>.
+     */
     oneflight_batch_loader *interceptor;
     void *interceptor_context;
-    /* Loader threads run their work through this. In C++ the _INIT macro sets it to a function that
+
+    /* Loader threads run loaders through this. In C++ the _INIT macro sets it to a function that
      * stops exceptions, which would otherwise end the process for lack of a handler. */
     void (*exception_guard)(void (*run)(void *), void *argument);
 
-    /* The options from here on are off at 0, and none may be negative. */
-
-    /* A value that no get, set or touch has used for this long, or at most a sixteenth longer, is
-     * gone, even for the stale windows, and counts as EXPIRED. The TTL holds as well, and is what
-     * result.expires_at shows. Peeks and visits are no use, and a refresh passes the last one on.
-     * Hits write to the entry about once in each sixteenth. */
+    /* Removes a value that no get, set or touch has used for this long, as suits logins. It may
+     * stay up to a sixteenth longer. It is then gone even for the stale windows, and counts as
+     * EXPIRED. The TTL holds as well, and is what result.expires_at shows. A peek or a visit does
+     * not count as a use, and a refresh passes the time of the last use on to the new value. Hits
+     * write to the entry about once in each sixteenth of this time. */
     oneflight_duration idle_ttl;
-    /* After waiting this long for a load, a get takes the old value as STALE if that is still
-     * stored and within stale_if_error, which must be set; otherwise it waits on. The load
-     * continues, so a leader that has such a value leaves it to a loader thread. */
+
+    /* After waiting this long for a load, a get takes the old value as STALE, if that is still
+     * stored and within stale_if_error, which must be set. Otherwise the get goes on waiting. Use
+     * it to ride out a database that hangs. The load continues, so a leader that has such a value
+     * leaves the load to a loader thread. */
     oneflight_duration stale_if_slow;
-    /* For the cache's loader threads, and no others: their stack size (PTHREAD_STACK_MIN or more),
-     * and functions that each calls before its first load and after its last. These must not use
-     * this cache, and have all returned when oneflight_free does. */
+
+    /* These set up the cache's loader threads: their stack size (PTHREAD_STACK_MIN or more), and
+     * functions that each thread calls before its first load and after its last, for example to
+     * open and close a connection. The functions must not use this cache, and have all returned
+     * when oneflight_free does. A loader that runs on its leader's own thread gets none of this;
+     * see oneflight_get. */
     size_t thread_stack_size;
     void (*on_thread_start)(void *context);
     void (*on_thread_stop)(void *context);
     void *thread_context;
-    /* One of ONEFLIGHT_EVICTION_; see docs/eviction.md. */
+
+    /* Chooses which value leaves a full cache. It is one of the ONEFLIGHT_EVICTION_ constants; see
+     * docs/eviction.md. */
     uint64_t eviction;
+
     /* Any of ONEFLIGHT_BATCH_DONE_ON_RETURN, ONEFLIGHT_NO_RESTORE and ONEFLIGHT_CLEAR_AFTER_FORK.
      */
     uint64_t flags;
 
-    /* What this cache's loaders ask. It learns how many calls it can take at once. */
+    /* The database or service that this cache's loaders ask, which the origin keeps from being
+     * overloaded; see "Origins" above. Set it in production. Loads queue for it as they do for
+     * max_loads, which still applies to this cache, as does max_queued_loads. */
     oneflight_origin *origin;
-    /* The most keys in one call of batch_loader, to which single gets and refreshes then go too. */
+
+    /* Merges loads, so that a storm of single gets becomes a few queries. It needs batch_loader.
+     * Every load whose request has no loader of its own then goes there, from single gets and
+     * refreshes too, and `loader` is not needed. Loads that are waiting to start share a call of at
+     * most this many keys, whichever gets led them. The origin may choose fewer, so that a call
+     * ends well within its loads' time. */
     size_t max_batch_size;
-    /* How long a load that could start waits for others to share its call. */
+
+    /* With max_batch_size: how long a load that could start waits for others to share its call,
+     * unless they fill a batch sooner. At 0 it waits for none, and loads merge only while they
+     * queue, which is what most programs want. A load never waits for more than half of its time. A
+     * refresh that nobody waits for may linger in any case, for a sixteenth of the time that its
+     * value has left and at most a second. */
     oneflight_duration batch_delay;
 } oneflight_options;
 
@@ -545,11 +658,13 @@ typedef struct oneflight_options {
             NULL, NULL, 0, 0, NULL, 0, 0                                                           \
     }
 
-/* ONEFLIGHT_OPTIONS_INIT for languages without macros. `size` is that of the caller's struct: what
- * this library does not know of it is zeroed, and too little is EINVAL. */
+/* Does what ONEFLIGHT_OPTIONS_INIT does, for languages without macros. `size` is that of the
+ * caller's struct. Any part of it that this library does not know is zeroed, and a size that is too
+ * small gives EINVAL. */
 ONEFLIGHT_API oneflight_status oneflight_options_init(oneflight_options *options, size_t size);
 
-/* Why oneflight_new would refuse the options, as a constant sentence naming the field; or NULL. */
+/* Returns why oneflight_new would refuse the options, as a constant sentence that names the field,
+ * or NULL if it would accept them. */
 ONEFLIGHT_API const char *oneflight_options_check(const oneflight_options *options);
 
 /* The options are copied; NULL selects the defaults. On failure *cache is NULL. */
@@ -584,8 +699,8 @@ ONEFLIGHT_API void oneflight_cancel_free(oneflight_cancel *cancel);
 
 typedef struct oneflight_queue oneflight_queue;
 
-/* For request.flags: write only if the key has no unexpired value. A remembered failure or missing
- * row is no value. */
+/* For request.flags in a set: write only if the key has no unexpired value. A remembered failure or
+ * missing row does not count as a value. */
 #define ONEFLIGHT_IF_ABSENT 1
 /* For request.flags in a set, with or without a condition: if the key has an unexpired value, the
  * new one expires when that would have, with no new jitter. Otherwise the request's TTL applies.
@@ -607,29 +722,38 @@ typedef struct oneflight_request {
     size_t struct_size;
     const void *key;
     size_t key_size;
-    /* What the loader needs beyond the key. A get that starts a load copies it, with malloc's
+    /*
+     * What the loader needs beyond the key. A get that leads a load copies it, with malloc's
      * alignment. A get that joins one does not pass it on, so the key alone must determine the
-     * value. If the input holds pointers, input_retain can secure their targets: it runs on the
-     * copy, within the get and ahead of the loader, and false makes the outcome ENOMEM.
-     * input_release later undoes each retain that succeeded. An async get that may have to start
-     * over (see oneflight_load_add_tag) also makes and retains a copy when it joins. If it then
-     * leads, that copy is retained once more, on whichever thread. */
+     * value.
+     *
+     * If the input holds pointers, input_retain can keep their targets alive. It runs on the copy,
+     * within the get and before the loader, and returning false makes the outcome ENOMEM.
+     * input_release later undoes each retain that has succeeded. An async get that joins a load
+     * also makes and retains a copy, because it may have to load for itself after all (see
+     * oneflight_load_set_private). If it then leads, that copy is retained once more, on whichever
+     * thread.
+     */
     const void *input;
     size_t input_size;
     bool (*input_retain)(void *input);
     void (*input_release)(void *input);
-    /* If set, these replace the cache's loader and context for a load that this get starts. That
-     * load uses the context until it finishes. This can be long after the get has returned: if the
+    /* If set, these replace the cache's loader and context for a load that this get leads. That
+     * load uses the context until it finishes, which can be long after the get has returned: if the
      * get is async, times out or is cancelled, and even after a hit, which may start a refresh. So
-     * pass something that outlives the cache, and put what belongs to one call in `input`. */
+     * either pass a context that outlives the cache, and put what belongs to one call in `input`,
+     * or set ONEFLIGHT_LOAD_WITHIN_CALL. */
     oneflight_loader *loader;
     void *loader_context;
-    /* Replaces default_ttl unless it is 0, so mind a computed remainder of exactly 0. */
+    /* The TTL of the value that this get loads or this set stores. Exactly 0 selects default_ttl,
+     * so pass ONEFLIGHT_NO_CACHE when a remainder that you have computed is 0. */
     oneflight_duration ttl;
-    /* How long this caller waits; FOREVER by default. With zero or less it neither waits nor goes
-     * PENDING: a miss starts the load, and gives ETIMEDOUT if that is not over at once. */
+    /* How long this caller waits; the default is FOREVER. With zero or less the get neither waits
+     * nor gives PENDING: a miss starts the load, and gives ETIMEDOUT unless that is over at once.
+     */
     oneflight_duration timeout;
-    /* A miss whose token has already fired starts no load. Hits ignore token and timeout. */
+    /* A token that ends this caller's wait. A miss whose token has already fired starts no load.
+     * Hits ignore both the token and the timeout. */
     oneflight_cancel *cancel;
     /* Names for oneflight_invalidate_tag, each of up to ONEFLIGHT_MAX_KEY_SIZE bytes. An entry
      * carries those of the get that led its load. A refresh keeps them, and adds those of the get
@@ -637,16 +761,15 @@ typedef struct oneflight_request {
     const char *const *tags;
     size_t tag_count;
     /* Where oneflight_get_async delivers its callback. With nonblocking_loader, a load that cannot
-     * start at once starts there too, so the thread that runs the queue should make no blocking
-     * get. */
+     * start at once later starts there too, so a blocking get on the thread that runs the queue
+     * could wait for that very thread. */
     oneflight_queue *queue;
     /* Stands in for options.exception_guard where that is NULL. The _INIT macro sets it. */
     void (*exception_guard)(void (*run)(void *), void *argument);
-    /* These two are for oneflight_set_with and oneflight_set_object_with, and gets ignore them.
-     * `flags` has any of ONEFLIGHT_IF_ABSENT and ONEFLIGHT_KEEP_TTL. `if_same` is the other
-     * condition, which cannot be combined with IF_ABSENT: it is a result whose value must still be
-     * the key's unexpired one, the very same and not just an equal one. Touching, expiring and
-     * keeping a value leave it the same. */
+    /* A get honours ONEFLIGHT_LOAD_WITHIN_CALL in `flags`. A set honours ONEFLIGHT_IF_ABSENT,
+     * ONEFLIGHT_KEEP_TTL and `if_same`. That is the other condition, which cannot be combined with
+     * IF_ABSENT: it is a result whose value must still be the key's unexpired one, the very same
+     * and not just an equal one. Touching, expiring and keeping a value leave it the same. */
     uint64_t flags;
     const oneflight_result *if_same;
     const void *reserved; /* NULL; it keeps the struct free of padding */
@@ -671,16 +794,18 @@ static inline oneflight_request oneflight_request_for(const void *key, size_t ke
 ONEFLIGHT_API oneflight_status oneflight_request_init(oneflight_request *request, size_t size);
 
 /*
- * Returns the cached value while now < expires_at. Otherwise it joins the load under way for the
- * key, or leads a new one.
+ * Returns the cached value while now < expires_at. Otherwise it joins the load that is under way
+ * for the key, or leads a new one.
  *
  * A leader runs the loader on its own thread, unless it has a timeout, a token or a value for
- * stale_if_slow, has to queue, or is part of a get_many. Then a loader thread runs it, and the
- * leader waits like everyone else and is as free to leave. A C++ exception from a loader on the
- * leader's thread reaches that leader.
+ * stale_if_slow, has to queue, or is part of a get_many. In those cases a loader thread runs it,
+ * and the leader waits like everyone else and is as free to leave. A C++ exception from a loader on
+ * the leader's thread reaches that leader.
  *
- * When load_timeout is up, the waiting callers get ELOADTIMEOUT, the next get may lead again, and
- * a late value is thrown away. A leader that is running the loader finds out when it returns.
+ * When load_timeout is up, the waiting callers get ELOADTIMEOUT, the next get leads again, and a
+ * late value is thrown away. A leader that is running the loader finds out when that returns. If
+ * two or more loads of the key are still stuck, the next one first waits for a pause that doubles
+ * each time, beginning with load_timeout.
  *
  * The wait is a pthread cancellation point. Loaders run with cancellation disabled.
  *
@@ -716,10 +841,10 @@ ONEFLIGHT_API oneflight_status oneflight_get_async(oneflight_cache *cache,
  * Makes `count` gets together and waits for them all, each within its own timeout and token. Keys
  * coalesce one by one: with each other, with single gets and with other batches.
  *
- * The loads that it leads for requests without a loader go to batch_loader in one call; a cache
- * without one runs its loader for them in parallel. Each counts toward max_loads, and those that
- * have to queue reach batch_loader in later calls. The refreshes that it sets off are another
- * batch.
+ * The loads that it leads for requests without a loader go to batch_loader in one call. A cache
+ * without a batch_loader runs its loader for them in parallel. Each load counts toward max_loads,
+ * so a batch that is larger than that reaches batch_loader in several calls. The refreshes that it
+ * sets off are another batch.
  *
  * Returns OK, with the outcome of requests[i] in results[i], or else EINVAL or ECLOSED, which is
  * then in every result too. requests[0].struct_size is the distance between the requests.
@@ -728,8 +853,8 @@ ONEFLIGHT_API oneflight_status oneflight_get_many(oneflight_cache *cache,
                                                   const oneflight_request *requests, size_t count,
                                                   oneflight_result *results);
 
-/* The unexpired value, or NOT_FOUND (for a remembered failure as well). It starts no load, does not
- * wait, and affects neither the stats nor eviction. */
+/* Returns the key's unexpired value, or NOT_FOUND, as it does for a remembered failure. It starts
+ * no load, does not wait, and affects neither the stats nor eviction. */
 ONEFLIGHT_API oneflight_status oneflight_peek(oneflight_cache *cache, const void *key,
                                               size_t key_size, oneflight_result *result);
 
@@ -756,9 +881,13 @@ ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *part
 
 /* ---- Writing ----
  *
- * A write beats the load in flight for its key. That load still answers the callers it already has,
- * but its outcome is not stored, and a get that begins after the write has returned does not join
- * it. A write also removes a stale value and a remembered failure.
+ * A write beats the load that is under way for its key. That load still answers the callers that it
+ * already has, but its outcome is not stored, and a get that begins after the write has returned
+ * does not join it. A write also removes a stale value and a remembered failure.
+ *
+ * Many writes do not cost as many queries. A load that is still queued has read nothing, so a later
+ * get does join it, and it is then stored with that get's TTL and tags. A key has at most four
+ * loads running, and further gets share one that waits.
  *
  * A set that names tags gives its value exactly those. One that names none keeps the tags of the
  * value or remembered outcome that it replaces; invalidate the key first to be rid of them.
@@ -767,7 +896,8 @@ ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *part
  * rule (a negative TTL, a value over max_bytes, cache_nothing), and ENOMEM otherwise. Invalidating
  * and clearing need no memory, and are OK when there is nothing to remove.
  *
- * A `ttl` of 0 selects default_ttl, so mind a computed remainder of exactly 0.
+ * A `ttl` of exactly 0 selects default_ttl, so pass ONEFLIGHT_NO_CACHE when a remainder that you
+ * have computed is 0.
  */
 
 ONEFLIGHT_API oneflight_status oneflight_set(oneflight_cache *cache, const void *key,
@@ -796,15 +926,18 @@ ONEFLIGHT_API oneflight_status oneflight_set_object_with(oneflight_cache *cache,
 ONEFLIGHT_API oneflight_status oneflight_touch(oneflight_cache *cache, const void *key,
                                                size_t key_size, oneflight_duration ttl);
 
+/* Removes the key's value, so that the next get loads it anew. Call it after you change the row. */
 ONEFLIGHT_API oneflight_status oneflight_invalidate(oneflight_cache *cache, const void *key,
                                                     size_t key_size);
-/* Only if the key's value, fresh or stale, is still the one in `seen`; otherwise ECONFLICT. However
- * many callers find that the origin rejects a cached token, it is then reloaded once. */
+/* Invalidates the key only if its value, fresh or stale, is still the one in `seen`, and otherwise
+ * gives ECONFLICT. However many callers find that the origin rejects a cached token, it is then
+ * reloaded once. */
 ONEFLIGHT_API oneflight_status oneflight_invalidate_if_same(oneflight_cache *cache, const void *key,
                                                             size_t key_size,
                                                             const oneflight_result *seen);
-/* Applies to the entries and loads that carry the tag, in time proportional to their number. */
+/* Invalidates the entries and loads that carry the tag, in time proportional to their number. */
 ONEFLIGHT_API oneflight_status oneflight_invalidate_tag(oneflight_cache *cache, const char *tag);
+/* Invalidates every key. */
 ONEFLIGHT_API oneflight_status oneflight_clear(oneflight_cache *cache);
 
 /* `key` has a NUL behind it. The filter must not throw or exit its thread. */
@@ -817,19 +950,22 @@ ONEFLIGHT_API oneflight_status oneflight_invalidate_matching(oneflight_cache *ca
                                                              oneflight_key_filter *matches,
                                                              void *context);
 
-/* Soft invalidation by key, by tag and of everything. Loads are beaten and remembered outcomes
- * dropped, but a value merely expires, so that the stale windows apply to it. Its reload is due at
+/* These invalidate softly: a key, a tag, and everything. They beat loads and drop remembered
+ * outcomes, but a value merely expires, so that the stale windows apply to it. Its reload is due at
  * once, even during a back-off. They need no memory. */
 ONEFLIGHT_API oneflight_status oneflight_expire(oneflight_cache *cache, const void *key,
                                                 size_t key_size);
 ONEFLIGHT_API oneflight_status oneflight_expire_tag(oneflight_cache *cache, const char *tag);
 ONEFLIGHT_API oneflight_status oneflight_expire_all(oneflight_cache *cache);
 
-/* Starts a refresh with the request's loader, input, TTL and tags, whether or not the key has a
- * value, and returns without waiting: OK, EBUSY, EINVAL, ENOMEM or ECLOSED. It is also OK, and
- * starts nothing, during error_ttl, during the back-off that comes with refresh_ahead and
- * stale_while_revalidate, or while a load is under way. Such a load may be older than your write to
- * the origin, so expire the key first. */
+/*
+ * Starts a refresh with the request's loader, input, TTL and tags, whether or not the key has a
+ * value, and returns without waiting. It gives OK, EBUSY, EINVAL, ENOMEM or ECLOSED.
+ *
+ * It also gives OK, but starts nothing, during error_ttl, during the back-off after a failed
+ * refresh, or while a load is under way. Such a load may have read the row before you changed it,
+ * so after a change call oneflight_expire first.
+ */
 ONEFLIGHT_API oneflight_status oneflight_refresh(oneflight_cache *cache,
                                                  const oneflight_request *request);
 
@@ -842,7 +978,7 @@ ONEFLIGHT_API oneflight_status oneflight_resize(oneflight_cache *cache, size_t m
 /* The time on the cache's clock. */
 ONEFLIGHT_API int64_t oneflight_now(oneflight_cache *cache);
 
-/* The number of keys whose load a get could join at this moment. */
+/* Returns the number of keys that have a load under way which no write has beaten. */
 ONEFLIGHT_API size_t oneflight_in_flight_count(oneflight_cache *cache);
 
 /*
@@ -862,16 +998,16 @@ ONEFLIGHT_API oneflight_duration oneflight_maintain(oneflight_cache *cache);
 /* The figures are exact when every call in progress is merely waiting. */
 typedef struct oneflight_stats {
     size_t struct_size;
-    uint64_t hits, joins, leads; /* a get that is not refused adds to one, as that is decided */
-    uint64_t not_found, load_errors, load_timeouts; /* count loads, not their callers */
-    uint64_t caller_timeouts, caller_cancels;
+    uint64_t hits, joins, leads; /* each get that is not refused counts as one of these */
+    uint64_t not_found, load_errors, load_timeouts; /* these count loads, and not their callers */
+    uint64_t caller_timeouts, caller_cancels; /* a timeout counts even if a stale value covers it */
     uint64_t expirations;
     uint64_t entries, bytes; /* stored now, remembered failures and missing rows included */
     uint64_t unfinished;     /* loads queued or running now, even if beaten or timed out */
     uint64_t evictions;
     uint64_t stale_hits;  /* STALE results; each is also a hit, a join or a lead */
     uint64_t refreshes;   /* background loads; these are not leads */
-    uint64_t rejected;    /* EBUSY results */
+    uint64_t rejected;    /* gets that gave EBUSY */
     uint64_t not_present; /* calls of oneflight_get_if_present that found no value */
     uint64_t failed_gets; /* gets with a negative status, from a remembered failure too */
 } oneflight_stats;
