@@ -83,6 +83,18 @@ static void clear_fields(struct of_entry *entry)
     }
 }
 
+/* Most keys are short, and two moves that may overlap cost a third of a call of memcpy. */
+OF_INLINE void copy_key(char *to, const char *key, size_t size)
+{
+    const size_t word = sizeof(uint64_t);
+    if (size < word || size > 2 * word) {
+        of_copy(to, key, size);
+        return;
+    }
+    memcpy(to, key, word);
+    memcpy(to + size - word, key + size - word, word);
+}
+
 OF_INLINE struct of_entry *allocate(const oneflight_allocator *allocator, const void *key,
                                     size_t key_size, unsigned flags, size_t byte_count,
                                     size_t large)
@@ -103,7 +115,7 @@ OF_INLINE struct of_entry *allocate(const oneflight_allocator *allocator, const 
     memset((char *)references - sizeof(uint32_t), 0, sizeof(uint32_t));
     if (flags & OF_FIELDS)
         clear_fields(entry);
-    of_copy(of_entry_key(entry), key, key_size);
+    copy_key(of_entry_key(entry), key, key_size);
     return entry;
 }
 
@@ -308,10 +320,13 @@ OF_NOINLINE static void free_with_contents(const oneflight_allocator *allocator,
 
 void of_entry_release(const oneflight_allocator *allocator, struct of_entry *entry)
 {
-    if (!entry || !drop_reference(entry))
+    if (!entry)
+        return;
+    size_t size = fixed_size(entry->key_size, entry->byte_count);
+    if (!drop_reference(entry))
         return;
     if (of_likely(!entry->flags))
-        of_deallocate(allocator, entry, fixed_size(entry->key_size, entry->byte_count));
+        of_deallocate(allocator, entry, size);
     else
         free_with_contents(allocator, entry);
 }

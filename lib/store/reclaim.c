@@ -8,6 +8,8 @@
 enum {
     /* A stripe passes its entries on to the batch at this size. */
     STRIPE_BYTES = 32 * 1024,
+    /* A full stripe of small entries is thus scanned alone, and fits among the thread's spares. */
+    BATCH_ENTRIES = OF_SCAN_ENTRIES / 2,
     /* A membarrier interrupts every other core, so even values of 64 KiB share one among 18. */
     BATCH_BYTES = 1152 * 1024,
     MAX_BYTES_PER_BATCH_BYTE = 128,
@@ -60,16 +62,18 @@ static struct of_stripe *own_stripe(struct of_reclaimer *reclaimer)
     return &reclaimer->stripes[number % OF_STRIPES];
 }
 
-OF_INLINE bool exceeds(const struct of_retired *retired, uint64_t bytes, size_t objects)
+OF_INLINE bool exceeds(const struct of_retired *retired, size_t entries, uint64_t bytes,
+                       size_t objects)
 {
-    return retired->entries.count >= OF_SCAN_ENTRIES || retired->bytes >= bytes ||
+    return retired->entries.count >= entries || retired->bytes >= bytes ||
            retired->objects > objects || retired->objects > MOST_WAITING_OBJECTS;
 }
 
 static bool stripe_is_full(const struct of_stripe *stripe, size_t stored_entries)
     OF_REQUIRES(of_reclaim_lock)
 {
-    return exceeds(&stripe->retired, STRIPE_BYTES, stored_entries / ENTRIES_PER_STRIPE_OBJECT);
+    return exceeds(&stripe->retired, OF_SCAN_ENTRIES, STRIPE_BYTES,
+                   stored_entries / ENTRIES_PER_STRIPE_OBJECT);
 }
 
 static size_t at_least(size_t least, size_t bytes)
@@ -84,8 +88,8 @@ static bool batch_is_full(struct of_reclaimer *reclaimer, size_t stored_entries)
     size_t in_scan = atomic_load_explicit(&reclaimer->bytes_in_scan, memory_order_relaxed);
     size_t objects =
         stored_entries < FEWEST_ENTRIES_TO_WAIT ? 0 : stored_entries / ENTRIES_PER_BATCH_OBJECT;
-    return exceeds(&reclaimer->batch, at_least(BATCH_BYTES, max_bytes / MAX_BYTES_PER_BATCH_BYTE),
-                   objects) ||
+    return exceeds(&reclaimer->batch, BATCH_ENTRIES,
+                   at_least(BATCH_BYTES, max_bytes / MAX_BYTES_PER_BATCH_BYTE), objects) ||
            reclaimer->batch.bytes + in_scan >=
                at_least(WAITING_BYTES, max_bytes / MAX_BYTES_PER_WAITING_BYTE);
 }

@@ -23,8 +23,11 @@ enum {
     ARENAS = 16,
     SMALLEST_BLOCK = 32,
     LARGEST_SEGMENT = 2 * OF_ARENA_LARGEST,
-    /* The huge page that an arena has begun to fill is then at most a sixteenth of it. */
-    HUGE_PAGES_FROM = 32 * 1024 * 1024,
+    /* Each huge page that is still being filled takes this many bytes in use to justify it. The
+     * unused parts of such pages then add at most a sixteenth. */
+    BYTES_PER_OPEN_HUGE_PAGE = 32 * 1024 * 1024,
+    /* An arena with a clean gap of this size counts as still growing. */
+    OPEN_GAP = 256 * 1024,
     /* Gaps of this many bytes in all are never worth a trim. */
     KEPT_BYTES = 2 * 1024 * 1024,
 
@@ -58,7 +61,7 @@ enum { FIRST_BLOCK = 3 * OF_ARENA_GRANULE - OF_ARENA_HEADER };
 static_assert(sizeof(struct of_segment) <= FIRST_BLOCK, "the first block follows the header");
 
 struct bins {
-    /* A bit for each bin that has a gap. Other threads read those of the dirty gaps without the
+    /* A bit is set for each bin that has a gap. Other threads read these without the
      * lock, as a hint, so they have a cache line to themselves. */
     _Alignas(64) _Atomic uint64_t filled[BIN_WORDS];
     struct block **first; /* of each bin */
@@ -72,7 +75,7 @@ struct arena {
     _Atomic size_t used_bytes, dirty_bytes;
     /* Its index, plus ARENAS for each time that a forked child has had to begin it anew. */
     uint16_t owner;
-    bool huge_pages OF_GUARDED_BY(of_arena_lock);
+    bool has_huge_pages OF_GUARDED_BY(of_arena_lock);
     size_t mapped_bytes OF_GUARDED_BY(of_arena_lock);
     struct of_link segments OF_GUARDED_BY(of_arena_lock);
     struct bins gaps[2]; /* the dirty ones and the clean ones; they change under the lock */
@@ -95,6 +98,15 @@ static size_t read_count(_Atomic size_t *count)
 static void add_to_count(_Atomic size_t *count, size_t added) OF_REQUIRES(of_arena_lock)
 {
     atomic_store_explicit(count, read_count(count) + added, memory_order_relaxed);
+}
+
+static void count_bytes(size_t *used, size_t *dirty)
+{
+    *used = *dirty = 0;
+    for (int i = 0; i < ARENAS; i++) {
+        *used += read_count(&arenas[i].used_bytes);
+        *dirty += read_count(&arenas[i].dirty_bytes);
+    }
 }
 
 /* ---- Blocks ---- */
@@ -261,13 +273,13 @@ static void unlock_arena(struct arena *arena) OF_RELEASES(of_arena_lock)
 
 /* ---- Growing ---- */
 
-static void use_huge_pages(struct arena *arena, bool huge_pages) OF_REQUIRES(of_arena_lock)
+static bool huge_pages_are_worth_it(void)
 {
-    if (arena->huge_pages == huge_pages)
-        return;
-    arena->huge_pages = huge_pages;
-    OF_LIST_EACH (link, &arena->segments)
-        of_segment_use_huge_pages(OF_CONTAINER(link, struct of_segment, link), huge_pages);
+    size_t used, dirty, growing = 1;
+    count_bytes(&used, &dirty);
+    for (int i = 0; i < ARENAS; i++)
+        growing += first_filled(&arenas[i].gaps[CLEAN], bin_for(OPEN_GAP)) < BINS;
+    return used / growing >= BYTES_PER_OPEN_HUGE_PAGE;
 }
 
 /* Segments grow with the arena and with its blocks, so that they are few and their ends waste
@@ -275,27 +287,18 @@ static void use_huge_pages(struct arena *arena, bool huge_pages) OF_REQUIRES(of_
 static void add_segment(struct arena *arena, size_t block_size) OF_REQUIRES(of_arena_lock)
 {
     size_t size = arena->mapped_bytes / 4 + 4 * block_size;
+    bool huge_pages = huge_pages_are_worth_it();
     struct of_segment *segment =
-        of_segment_map(size < LARGEST_SEGMENT ? size : LARGEST_SEGMENT, arena->huge_pages);
+        of_segment_map(size < LARGEST_SEGMENT ? size : LARGEST_SEGMENT, huge_pages);
     if (!segment)
         return;
+    arena->has_huge_pages |= huge_pages;
     of_list_append(&arena->segments, &segment->link);
     arena->mapped_bytes += segment->size;
     struct block *gap = (void *)((char *)segment + FIRST_BLOCK);
     gap->size = (uint32_t)(segment->size - FIRST_BLOCK - OF_ARENA_HEADER);
     gap->state_before = block_after(gap)->state = SEGMENT_EDGE;
     file_gap(arena, gap, CLEAN);
-}
-
-/* Sees to it that a clean gap has that size, if the kernel has memory. */
-static void prepare_to_grow(struct arena *arena, size_t block_size) OF_REQUIRES(of_arena_lock)
-{
-    /* The kernel fills up huge pages, so they are only for an arena with few holes. */
-    size_t used = read_count(&arena->used_bytes);
-    if (used >= HUGE_PAGES_FROM && used >= arena->mapped_bytes / 4 * 3)
-        use_huge_pages(arena, true);
-    if (!find_gap(&arena->gaps[CLEAN], block_size))
-        add_segment(arena, block_size);
 }
 
 /* ---- Allocating and freeing ---- */
@@ -305,8 +308,8 @@ static size_t take_from(struct arena *arena, enum state kind, size_t block_size,
 {
     size_t taken = 0;
     lock_arena(arena);
-    if (kind == CLEAN)
-        prepare_to_grow(arena, block_size);
+    if (kind == CLEAN && !find_gap(&arena->gaps[CLEAN], block_size))
+        add_segment(arena, block_size);
     for (struct block *gap; taken < most && (gap = find_gap(&arena->gaps[kind], block_size));) {
         unfile_gap(arena, gap);
         use_front(arena, gap, block_size, kind);
@@ -353,6 +356,10 @@ size_t of_arenas_allocate(size_t size, size_t most, struct of_spare **chain)
         if (taken)
             return taken;
     }
+    /* A thread moves on when it has used up a segment. Otherwise a cache that one thread has
+     * filled would lie in one arena, and all that evict from it would meet at that lock. */
+    if (first_filled(&arenas[home % ARENAS].gaps[CLEAN], bin_for(block_size) + 1) == BINS)
+        home++;
     return take_from(&arenas[home % ARENAS], CLEAN, block_size, most, chain);
 }
 
@@ -414,15 +421,6 @@ bool of_arenas_resize(void *memory, size_t size)
 
 /* ---- Giving back ---- */
 
-static void count_bytes(size_t *used, size_t *dirty)
-{
-    *used = *dirty = 0;
-    for (int i = 0; i < ARENAS; i++) {
-        *used += read_count(&arenas[i].used_bytes);
-        *dirty += read_count(&arenas[i].dirty_bytes);
-    }
-}
-
 bool of_arenas_have_surplus(void)
 {
     size_t used, dirty;
@@ -477,6 +475,16 @@ static void clean_gap(struct arena *arena, struct block *gap, size_t page)
     make_gap(arena, whole, CLEAN);
 }
 
+/* The kernel would otherwise join the pages that are left, and so fill the holes again. */
+static void end_huge_pages(struct arena *arena) OF_REQUIRES(of_arena_lock)
+{
+    if (!arena->has_huge_pages)
+        return;
+    arena->has_huge_pages = false;
+    OF_LIST_EACH (link, &arena->segments)
+        of_segment_end_huge_pages(OF_CONTAINER(link, struct of_segment, link));
+}
+
 static void trim(struct arena *arena)
 {
     size_t page = of_page_size();
@@ -486,7 +494,7 @@ static void trim(struct arena *arena)
     size_t left = read_count(&arena->dirty_bytes);
     for (struct block *gap; left && (gap = find_gap_to_clean(arena, &bin, page));) {
         left -= gap->size < left ? gap->size : left;
-        use_huge_pages(arena, false); /* or the kernel would fill the holes again */
+        end_huge_pages(arena);
         clean_gap(arena, gap, page);
     }
     unlock_arena(arena);

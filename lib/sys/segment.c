@@ -46,9 +46,9 @@ void of_segment_unmap(struct of_segment *segment)
     munmap(segment, segment->size);
 }
 
-void of_segment_use_huge_pages(struct of_segment *segment, bool huge_pages)
+void of_segment_end_huge_pages(struct of_segment *segment)
 {
-    advise(segment, segment->size, huge_pages);
+    advise(segment, segment->size, false);
 }
 
 void of_pages_give_back(char *start, char *end)

@@ -18,7 +18,7 @@ struct of_segment {
 /* Maps at least `size` bytes. Returns NULL if the kernel refuses. */
 struct of_segment *of_segment_map(size_t size, bool huge_pages);
 void of_segment_unmap(struct of_segment *segment);
-void of_segment_use_huge_pages(struct of_segment *segment, bool huge_pages);
+void of_segment_end_huge_pages(struct of_segment *segment);
 
 size_t of_page_size(void);
 

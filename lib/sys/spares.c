@@ -26,7 +26,6 @@ static void make_room(struct of_spares *spares, size_t room)
         }
         spares->first[size_class] = spare->next;
         spares->room += size_class + 1;
-        spares->refill_bits[size_class] = 0;
         spare->next = chain;
         chain = spare;
     }

@@ -17,14 +17,14 @@
 enum {
     OF_SPARE_SIZES = 64,
     OF_LARGEST_SPARE = OF_SPARE_SIZES * OF_ARENA_GRANULE - OF_ARENA_HEADER,
-    OF_SPARE_BYTES = 64 * 1024, /* the most that a thread keeps */
+    OF_SPARE_BYTES = 128 * 1024, /* the most that a thread keeps */
 };
 
 struct of_spares {
-    _Atomic bool busy, open;
-    /* The rest, but for the link, belongs to whichever side has excluded the other. */
-    size_t room; /* how many more granules it may keep */
+    /* All but the flags and the link belong to whichever side has excluded the other. */
     struct of_spare *first[OF_SPARE_SIZES];
+    _Atomic bool busy, open;
+    size_t room; /* how many more granules it may keep */
     /* For each size, the next refill takes 2 to this power. A rare size thus gets no stock. */
     uint8_t refill_bits[OF_SPARE_SIZES];
     unsigned next_to_spill;

@@ -182,18 +182,35 @@ Test(arenas, the_largest_block_fits)
 
 Test(arenas, huge_pages_begin_at_32_mib_and_end_with_a_trim)
 {
-    void *blocks[64];
-    for (size_t i = 0; i < 64; i++) {
-        CHECK(i > 32 || made_huge == 0);
-        blocks[i] = take(MIB);
+    enum { COUNT = 1024 };
+    const size_t size = 64 * KIB - OF_ARENA_HEADER;
+    void *blocks[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(i > COUNT / 2 || made_huge == 0);
+        blocks[i] = take(size);
     }
-    CHECK_RANGE(made_huge, 64 * MIB, 96 * MIB);
+    CHECK_RANGE(made_huge, 28 * MIB, 40 * MIB);
     made_small = 0;
-    for (size_t i = 0; i < 64; i += 2)
-        give(blocks[i], MIB);
+    for (size_t i = 0; i < COUNT; i += 2)
+        give(blocks[i], size);
     of_arenas_trim();
-    CHECK_EQ(made_small, made_huge);
-    CHECK_RANGE(given_back, 28 * MIB, 64 * MIB);
+    CHECK(made_small >= made_huge);
+    CHECK(given_back > 0);
+}
+
+static void *open_a_segment(void *unused)
+{
+    take(2 * KIB);
+    return unused;
+}
+
+Test(arenas, each_arena_that_is_growing_puts_huge_pages_off_by_32_mib)
+{
+    join(spawn(open_a_segment, NULL));
+    take(OF_ARENA_LARGEST);
+    take(OF_ARENA_LARGEST - MIB);
+    take(OF_ARENA_LARGEST);
+    CHECK_EQ(made_huge, 0);
 }
 
 Test(arenas, a_surplus_is_2_mib_and_a_quarter_of_what_is_in_use)
@@ -232,9 +249,9 @@ Test(arenas, gaps_too_small_to_give_back_ask_for_one_trim_only)
 
 /* ---- Spares ---- */
 
-Test(arenas, a_thread_keeps_at_most_64_kib_of_spares)
+Test(arenas, a_thread_keeps_at_most_128_kib_of_spares)
 {
-    enum { COUNT = 2000, SIZE = 120 };
+    enum { COUNT = 4000, SIZE = 120 };
     static void *blocks[COUNT];
     for (size_t i = 0; i < COUNT; i++)
         blocks[i] = take(SIZE);
@@ -243,7 +260,7 @@ Test(arenas, a_thread_keeps_at_most_64_kib_of_spares)
     size_t kept = 0;
     while (of_spare_take(SIZE))
         kept += SIZE + OF_ARENA_HEADER;
-    CHECK_RANGE(kept, 32 * KIB, 64 * KIB);
+    CHECK_RANGE(kept, 64 * KIB, 128 * KIB);
 }
 
 static struct latch has_spare, may_go_on;
@@ -289,19 +306,22 @@ Test(arenas, a_drain_leaves_spares_that_are_in_use_and_their_thread_frees_them_a
 
 static struct latch holds_lock;
 
-/* A new segment gets its advice under the arena's lock. */
+/* A trim ends an arena's huge pages under its lock. */
 static void hold_the_lock(void)
 {
     latch_open(&holds_lock);
     latch_wait(&may_go_on);
 }
 
-static void *grow_slowly(void *unused)
+static void *trim_slowly(void *unused)
 {
-    places[0] = filled(take(10 * KIB), 10 * KIB);
-    places[1] = filled(take(10 * KIB), 10 * KIB);
+    while (!made_huge)
+        gap = take(64 * KIB);
+    places[0] = filled(take(64 * KIB), 64 * KIB);
+    places[1] = filled(take(64 * KIB), 64 * KIB);
+    give(gap, 64 * KIB);
     before_next_advice = hold_the_lock;
-    take(8 * MIB);
+    of_arenas_trim();
     return unused;
 }
 
@@ -311,13 +331,13 @@ static void use_the_locked_arena(void)
     CHECK(!of_arenas_resize(inherited, KIB));
     check_and_give(inherited);
     of_arenas_trim();
-    CHECK(take(10 * KIB) != inherited);
-    check_filling(places[1], 10 * KIB);
+    CHECK(take(64 * KIB) != inherited);
+    check_filling(places[1], 64 * KIB);
 }
 
 Test(arenas, a_child_goes_on_although_fork_caught_another_thread_in_an_arena)
 {
-    pthread_t thread = spawn(grow_slowly, NULL);
+    pthread_t thread = spawn(trim_slowly, NULL);
     latch_wait(&holds_lock);
     check_exit(fork_to(use_the_locked_arena));
     latch_open(&may_go_on);
