@@ -360,7 +360,11 @@ size_t of_arenas_allocate(size_t size, size_t most, struct of_spare **chain)
      * filled would lie in one arena, and all that evict from it would meet at that lock. */
     if (first_filled(&arenas[home % ARENAS].gaps[CLEAN], bin_for(block_size) + 1) == BINS)
         home++;
-    return take_from(&arenas[home % ARENAS], CLEAN, block_size, most, chain);
+    /* If the kernel refuses a segment, another arena may still have room. */
+    size_t taken = 0;
+    for (unsigned i = 0; !taken && i < ARENAS; i++)
+        taken = take_from(&arenas[(home + i) % ARENAS], CLEAN, block_size, most, chain);
+    return taken;
 }
 
 static void free_into(struct arena *arena, struct of_spare *chain)

@@ -24,7 +24,8 @@ set(parts arena.c fork.c heap.c os.c segment.c spares.c timer.c)
 list(TRANSFORM parts PREPEND "${PROJECT_SOURCE_DIR}/lib/sys/")
 oneflight_add_suite(test-sys-parts SOURCES parts/arena.c parts/timer.c ${parts}
     LIBRARIES test_rig oneflight_private)
-target_link_options(test-sys-parts PRIVATE LINKER:--wrap=madvise,--wrap=of_monotonic_now)
+target_link_options(test-sys-parts PRIVATE
+    LINKER:--wrap=madvise,--wrap=mmap,--wrap=of_monotonic_now)
 
 # A checker must see the values of a library that was built without it.
 find_program(ONEFLIGHT_VALGRIND valgrind)

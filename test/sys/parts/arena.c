@@ -1,6 +1,6 @@
 /*
  * The arenas and the spares, without a cache. They are called directly, because a cache passes them
- * by under AddressSanitizer. The linker diverts their calls of madvise to this file.
+ * by under AddressSanitizer. The linker diverts their calls of madvise and mmap to this file.
  */
 #include "support/check.h"
 #include "support/child.h"
@@ -19,11 +19,19 @@
 #define MIB (1024 * KIB)
 
 static atomic_size_t made_huge, made_small, given_back; /* in bytes */
+static atomic_bool mapping_fails;
 static void (*_Atomic before_next_advice)(void);
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 int __real_madvise(void *start, size_t size, int advice);
 int __wrap_madvise(void *start, size_t size, int advice);
+void *__real_mmap(void *start, size_t size, int access, int flags, int file, off_t offset);
+void *__wrap_mmap(void *start, size_t size, int access, int flags, int file, off_t offset);
+
+void *__wrap_mmap(void *start, size_t size, int access, int flags, int file, off_t offset)
+{
+    return mapping_fails ? MAP_FAILED : __real_mmap(start, size, access, flags, file, offset);
+}
 
 int __wrap_madvise(void *start, size_t size, int advice)
 {
@@ -211,6 +219,20 @@ Test(arenas, each_arena_that_is_growing_puts_huge_pages_off_by_32_mib)
     take(OF_ARENA_LARGEST - MIB);
     take(OF_ARENA_LARGEST);
     CHECK_EQ(made_huge, 0);
+}
+
+Test(arenas, without_new_segments_they_use_what_any_has_and_then_refuse)
+{
+    join(spawn(open_a_segment, NULL));
+    mapping_fails = true;
+    size_t blocks = 0;
+    while (of_spares_refill(64 * KIB))
+        blocks++;
+    CHECK(blocks >= 31);
+    while (of_spares_refill(100))
+        continue;
+    mapping_fails = false;
+    take(100);
 }
 
 Test(arenas, a_surplus_is_2_mib_and_a_quarter_of_what_is_in_use)
