@@ -78,22 +78,21 @@ bool of_crowd_let_go(oneflight_load *flight, struct of_shard *shard, int64_t now
         of_flight_set_stage(flight, OF_QUEUED);
         return true;
     }
-    if (flight->resume_at < flight->listing.deadline.time)
+    if (flight->resume_at < flight->listing.deadline.time) {
         of_flight_table_reschedule(&shard->flights, &flight->listing, flight->resume_at);
+        of_loads_wake_at(flight->loads, flight->resume_at);
+    }
     return false;
 }
 
 bool of_crowd_hold_back(oneflight_load *flight)
 {
-    struct of_loads *loads = flight->loads;
-    int64_t now = of_now(&loads->store->clock);
+    int64_t now = of_now(&of_flight_store(flight)->clock);
     struct of_shard *shard = of_flight_lock_shard(flight);
     of_flight_set_stage(flight, OF_HELD_BACK);
     bool held = !of_crowd_let_go(
         flight, shard, now, of_flight_is(flight, OF_ENDED) || atomic_load(&flight->ticket.nested));
-    int64_t resume_at = flight->resume_at;
     of_unlock_shard(shard);
-    of_loads_wake_at(loads, resume_at);
     return held;
 }
 
