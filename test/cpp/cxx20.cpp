@@ -42,7 +42,7 @@ struct task {
 
 struct outcome {
     std::string text;
-    latch done;
+    latch done{};
 };
 
 task await(names &cache, int id, const oneflight::request &request, outcome &into)
@@ -55,7 +55,7 @@ task await(names &cache, int id, const oneflight::request &request, outcome &int
     } catch (...) {
         into.text = describe(std::current_exception());
     }
-    into.done.open();
+    latch_open(&into.done);
 }
 
 task count_allocations(names &cache, std::stop_token stop, std::size_t &count)
@@ -118,7 +118,7 @@ Test(cxx20, a_load_may_end_while_its_coroutine_is_suspending)
     std::stop_source stop;
     for (outcome &got : outcomes) {
         await(cache, 1, {.stop = stop.get_token()}, got);
-        got.done.wait();
+        latch_wait(&got.done);
         CHECK(got.text == "v");
     }
 }

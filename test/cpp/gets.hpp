@@ -172,17 +172,17 @@ Test(gets, a_timeout_and_a_token_end_the_wait_but_not_the_load)
 
 Test(gets, the_destructor_waits_for_a_loader_that_uses_the_cache)
 {
-    latch started;
+    latch started{};
     oneflight_status seen = ONEFLIGHT_OK;
     {
         names cache([&](const int &, names::load &load) {
-            started.open();
+            latch_open(&started);
             AWAIT(load.time_left() <= 0s);
             seen = cache.try_get(2).status();
             return "v";
         });
         cache.try_get(1, 0s);
-        started.wait();
+        latch_wait(&started);
     }
     CHECK(seen == ONEFLIGHT_ECLOSED);
 }

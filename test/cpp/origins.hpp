@@ -54,15 +54,15 @@ Test(origins, single_gets_share_a_call_in_a_cache_that_has_only_a_batch_loader)
     options.max_batch_size = 3;
     options.batch_delay = 1s;
     batched_names batched(options);
-    latch answered;
+    latch answered{};
     std::string got;
     batched.cache.get_async(2, ignore);
     batched.cache.get_async(3, ignore);
     CHECK(batched.queries.empty());
     batched.cache.get_async(4, [&](const names::result &row) {
         got = *row;
-        answered.open();
+        latch_open(&answered);
     });
-    answered.wait();
+    latch_wait(&answered);
     CHECK(got == "4" && batched.queries == std::vector<std::vector<int>>{{2, 3, 4}});
 }

@@ -6,10 +6,10 @@ TestSuite(own_loaders, .timeout = 120);
 Test(own_loaders, one_that_outlasts_its_call_is_moved_and_destroyed_after_its_load)
 {
     auto witness = std::make_shared<std::string>("captured");
-    latch may_return, called_back;
+    latch may_return{}, called_back{};
     auto loader = [&] {
         return [&may_return, witness, move_only = std::make_unique<int>()](const int &) {
-            may_return.wait();
+            latch_wait(&may_return);
             return *witness;
         };
     };
@@ -20,11 +20,11 @@ Test(own_loaders, one_that_outlasts_its_call_is_moved_and_destroyed_after_its_lo
         CHECK(cache.refresh(2, loader()));
         cache.get_async(3, loader(), [&](const names::result &row) {
             got = *row;
-            called_back.open();
+            latch_open(&called_back);
         });
         CHECK(witness.use_count() == 4);
-        may_return.open();
-        called_back.wait();
+        latch_open(&may_return);
+        latch_wait(&called_back);
         auto unused = [](const int &) { return "unused"; };
         CHECK(got == "captured" && *cache.get(1, unused) == got && *cache.get(2, unused) == got);
         CHECK(THROWN(cache.get(4)) == describe(ONEFLIGHT_EINVAL));
@@ -73,13 +73,13 @@ Test(own_loaders, a_hit_does_not_wait_for_one_that_is_detached_or_has_a_timeout_
 {
     on_fake_clock options;
     options.refresh_ahead = 0.5;
-    latch may_return;
+    latch may_return{};
     names cache(options);
     for (int id : {1, 2, 3})
         cache.set(id, "old", 10s);
     options.advance(9s);
     auto loader = [&may_return](const int &) {
-        may_return.wait();
+        latch_wait(&may_return);
         return "new";
     };
     oneflight::cancel_token token;
@@ -87,5 +87,5 @@ Test(own_loaders, a_hit_does_not_wait_for_one_that_is_detached_or_has_a_timeout_
     CHECK(*cache.get(2, loader, {1h}) == "old");
     CHECK(*cache.get(3, loader, {oneflight::forever, token}) == "old");
     CHECK(cache.stats().unfinished == 3);
-    may_return.open();
+    latch_open(&may_return);
 }

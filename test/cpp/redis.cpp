@@ -26,11 +26,11 @@ using shared_names = oneflight::redis_cache<int, std::string, oneflight::string_
 Test(redis, a_fleet_shares_values_invalidations_and_the_text_of_an_exception)
 {
     std::atomic<int> queries{0};
-    latch querying, may_fail;
+    latch querying{}, may_fail{};
     auto query = [&](const int &id) {
         if (id < 0) {
-            querying.open();
-            may_fail.wait();
+            latch_open(&querying);
+            latch_wait(&may_fail);
             throw outage("down");
         }
         return std::to_string(++queries);
@@ -68,10 +68,10 @@ Test(redis, a_fleet_shares_values_invalidations_and_the_text_of_an_exception)
     std::uint64_t earlier_waits = waits();
     shared_names::result led, joined;
     std::thread leader([&] { led = here.try_get(-1); });
-    querying.wait();
+    latch_wait(&querying);
     std::thread joiner([&] { joined = there.try_get(-1); });
     EVENTUALLY(waits() > earlier_waits);
-    may_fail.open();
+    latch_open(&may_fail);
     leader.join();
     joiner.join();
     CHECK(describe(led.exception()) == "outage: down");

@@ -4,12 +4,12 @@
 
 #include "support/check.h"
 #include "support/heap.h"
+#include "support/latch.h"
 
 #include <criterion/criterion.h>
 #include <oneflight/oneflight.hpp>
 #include <oneflight/testing.h>
 
-#include <semaphore.h>
 #include <stdexcept>
 #include <thread>
 #include <unistd.h>
@@ -60,30 +60,6 @@ inline bool mentions(const std::string &text, const char *part)
 {
     return text.find(part) != std::string::npos;
 }
-
-class latch
-{
-public:
-    latch()
-    {
-        sem_init(&semaphore_, 0, 0);
-    }
-
-    void open()
-    {
-        sem_post(&semaphore_);
-    }
-
-    void wait()
-    {
-        while (sem_wait(&semaphore_) != 0)
-            continue;
-        open();
-    }
-
-private:
-    sem_t semaphore_;
-};
 
 // Options whose clock moves only by advance().
 struct on_fake_clock : oneflight::options {
