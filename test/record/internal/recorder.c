@@ -156,7 +156,8 @@ TEST(recorder, gets_do_not_wait_for_the_disk_and_memory_stays_bounded)
     memset(key, 'k', sizeof key - 1);
     open_cache();
     set(key, "v", 0);
-    size_t before = heap.peak = heap.live;
+    size_t before = heap.live;
+    heap.peak = before;
     record(64 * MIB);
     disk_is_stuck = true;
     expiry_of(get(key));
