@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 # For each scenario, the most transfers of the hottest cache line that a miss may cause.
-HOTTEST = {"growing": 0.05, "small": 0.15, "tag": 0.15, "max-bytes": 0.05}
+HOTTEST = {"async": 0.15, "growing": 0.05, "small": 0.15, "tag": 0.15, "max-bytes": 0.05}
 
 
 def gauge(scenario: str) -> dict[str, float]:
