@@ -19,7 +19,8 @@
  *    from processes like this one cannot cause that. The limit is cut until the latency stops
  *    falling, and the base is what remains ("rebasing").
  * 3. While loads queue, the limit is halved for a moment now and then ("checking"). That happens at
- *    round times of day, so that all processes drain the origin's queue together.
+ *    round times of day, so that all processes drain the origin's queue together. If that does not
+ *    lower the latency, the storm has brought dearer queries.
  */
 #include "origin/controller.h"
 
@@ -39,16 +40,18 @@
 #define PRECISE 0.08 /* the standard error of a round that is good enough to move the base */
 #define SLIGHT 0.15
 #define MARKED 0.3
+#define GROSS 2.0
 
 #define NO_RATE (-1000.0)
 
 /* The periods of checks, as logarithms of calls' durations. A base that a calm spell has confirmed
  * is left alone for longer than one that was taken under load. */
 #define UNSURE_PERIOD 5.0
-#define SURE_PERIOD 9.0
+#define SURE_PERIOD 8.0
 #define LONGEST_PERIOD 12.0
 
 enum {
+    FIRST_BASE_CALLS = 64,
     FEWEST_CALLS = 6,
     FEWEST_CALLS_WHEN_CUT = 3,
     FEWEST_CALM_CALLS = 32,
@@ -79,6 +82,12 @@ static double rate_of(const struct of_reading *reading, double running)
 static double weight_of(const struct of_reading *reading)
 {
     return 1 / (1 + reading->error * reading->error / 0.01);
+}
+
+static bool spans(const struct of_round *round, const struct of_reading *reading, double durations)
+{
+    return (double)of_time_until(round->last_end, round->first_end) >=
+           durations * of_exp2(reading->latency);
 }
 
 static bool most_of(const struct of_round *round, size_t calls)
@@ -113,11 +122,11 @@ static void move_base(struct of_controller *controller, double change,
 }
 
 /* The first calls to return are the quick ones. Where calls differ much, that would make the base
- * far too low, so the first round is passed over. */
+ * far too low, so a short first round is passed over. */
 static bool take_first_base(struct of_controller *controller, const struct of_reading *reading)
 {
     double spread = of_square_root(reading->variance);
-    if (spread > 0.1 && !controller->warmed_up) {
+    if (spread > 0.1 && !controller->warmed_up && !spans(&controller->round, reading, 4)) {
         controller->warmed_up = true;
         return false;
     }
@@ -125,9 +134,24 @@ static bool take_first_base(struct of_controller *controller, const struct of_re
     controller->base_ceiling = controller->base.latency + 1;
     /* Calls that all take equally long spend their time on the way, and not in a queue. Such an
      * origin needs many calls at once, and each round that it takes to get there is long. */
-    if (!controller->warmed_up && controller->round.binding > 0 && controller->round.full > 0)
+    if (spread <= 0.1 && controller->round.binding > 0 && controller->round.full > 0)
         set_limit(controller, controller->limit * 2 * FASTEST_GROWTH);
     return true;
+}
+
+/* The first base may rest on a handful of calls, so the next rounds are averaged into it, as long
+ * as most of their calls have met no queue here. */
+static void refine_first_base(struct of_controller *controller, const struct of_reading *reading)
+{
+    const struct of_round *round = &controller->round;
+    if (controller->base_calls >= FIRST_BASE_CALLS)
+        return;
+    controller->base_calls += round->calls;
+    if (most_of(round, round->binding))
+        controller->base_calls = FIRST_BASE_CALLS;
+    else if (controller->base_calls > round->calls)
+        controller->base.latency +=
+            excess_of(controller, reading) * (double)round->calls / (double)controller->base_calls;
 }
 
 /* ---- Cutting the limit to see the base ---- */
@@ -149,7 +173,6 @@ static void schedule_check(struct of_controller *controller, const struct of_rea
 static void cut(struct of_controller *controller, const struct of_reading *reading,
                 enum of_controller_state state, double halvings)
 {
-    controller->cut_has_helped = controller->state == state;
     controller->state = state;
     controller->before_cut = *reading;
     controller->cut_at = controller->round.last_end;
@@ -160,33 +183,43 @@ static void cut(struct of_controller *controller, const struct of_reading *readi
     set_limit(controller, of_least(controller->limit, calls));
 }
 
+/* Whether a check has shown an excess that is no queue. Other processes that have missed the check
+ * can fake that, so it is believed only once in a storm. */
+static bool shows_new_base(const struct of_controller *controller, const struct of_reading *reading)
+{
+    double excess = excess_of(controller, reading);
+    if (controller->has_rebased)
+        return false;
+    if (controller->before_cut.running < 2.5)
+        return excess > GROSS;
+    double before =
+        of_most(controller->mean_excess, excess_of(controller, &controller->before_cut));
+    return excess - reading->error > MARKED && before - excess < SLIGHT;
+}
+
 /* Returns whether the base was markedly too high. */
 static bool end_check(struct of_controller *controller, const struct of_reading *reading)
 {
-    /* Other processes may have missed the check, and then the excess that remains is their queue.
-     * So frequent checks make up only for chance, and rare ones add little to what is tolerated. */
+    /* The excess that remains may be the queue of other processes. So frequent checks make up only
+     * for chance, and rare ones add little to what is tolerated. */
     double excess = excess_of(controller, reading);
-    double rise = of_most(controller->base_ceiling - controller->base.latency, 0);
+    double rise = controller->base_ceiling - controller->base.latency;
     double age = (double)of_time_until(controller->cut_at, controller->queueing_since);
     if (of_log2(age) >= controller->before_cut.latency + SURE_PERIOD)
         rise = of_most(rise, of_most(excess - tolerance_of(reading), 0) + SLIGHT);
-    double change = excess < 0 ? of_least(excess + reading->error, 0) : of_least(excess, rise);
+    double change = excess < 0 ? of_least(excess + reading->error, 0) : of_clamp(rise, 0, excess);
     move_base(controller, change, reading);
     controller->base_ceiling =
         of_least(controller->base_ceiling, controller->base.latency + 3 * reading->error);
     return change < -MARKED;
 }
 
-static void end_rebasing(struct of_controller *controller, const struct of_reading *reading,
-                         bool cuts_have_helped)
+static void end_rebasing(struct of_controller *controller, const struct of_reading *reading)
 {
-    /* If the limit is at its least with the latency still falling, other processes fill the origin.
-     * The base then leaves no room for a longer queue. */
-    double queue = is_least(controller) && cuts_have_helped
-                       ? of_clamp(excess_of(controller, reading), 0, tolerance_of(reading))
-                       : 0;
-    set_base(controller, reading->latency - queue, reading);
+    /* A base that is too low starves the origin, which is worse than a slightly longer queue. */
+    set_base(controller, reading->latency + reading->error / 2, reading);
     controller->base_ceiling = controller->base.latency + 2 * reading->error;
+    controller->has_rebased = true;
 }
 
 static void judge_cut(struct of_controller *controller, const struct of_reading *reading)
@@ -201,15 +234,14 @@ static void judge_cut(struct of_controller *controller, const struct of_reading 
     bool off_base = rebasing ? excess > tolerance : excess + reading->error < -MARKED;
     if (off_base && relief > depth / 3 + reading->error && controller->round.binding > 0 &&
         !is_least(controller)) {
-        cut(controller, reading, controller->state, excess);
+        cut(controller, reading, controller->state, relief > 0.8 * depth ? excess : 1);
         return;
     }
 
-    bool changed = true;
+    rebasing |= shows_new_base(controller, reading);
     if (rebasing)
-        end_rebasing(controller, reading, controller->cut_has_helped || relief > MARKED);
-    else
-        changed = end_check(controller, reading);
+        end_rebasing(controller, reading);
+    bool changed = rebasing || end_check(controller, reading);
     controller->mean_excess = 0;
     controller->state = OF_CONTROLLER_STEERING;
     if (rebasing || controller->proven_rate <= NO_RATE)
@@ -259,15 +291,13 @@ static void judge_calm(struct of_controller *controller, const struct of_reading
         set_limit(controller, controller->limit + (enough - controller->limit) / 4);
     controller->shortest_period = SURE_PERIOD;
     controller->base_ceiling = controller->base.latency + reading->error;
-    controller->queueing = false;
+    controller->queueing = controller->has_rebased = false;
     controller->mean_excess = 0;
 }
 
 /* Only the average lowers the base. The lowest of many noisy rounds would be far too low. */
 static void lower_base(struct of_controller *controller, const struct of_reading *reading)
 {
-    controller->mean_excess +=
-        (excess_of(controller, reading) - controller->mean_excess) * weight_of(reading) / 2;
     double change = controller->mean_excess + PRECISE;
     if (change >= 0)
         return;
@@ -317,9 +347,15 @@ static void judge_queueing(struct of_controller *controller, const struct of_rea
 {
     const struct of_round *round = &controller->round;
     double excess = excess_of(controller, reading);
-    bool full = most_of(round, round->full);
-    if (full)
-        lower_base(controller, reading);
+    controller->mean_excess += (excess - controller->mean_excess) * weight_of(reading) / 2;
+    /* Batches with room to spare vary too much in size to say what a key costs. */
+    if (!most_of(round, round->full)) {
+        controller->mean_excess = of_most(controller->mean_excess, 0);
+        if (reading->keys < 2 * controller->base.keys)
+            controller->base =
+                of_baseline_at(controller->base.latency, controller->base.keys, reading->variance);
+    }
+    lower_base(controller, reading);
     if (!controller->queueing) {
         controller->queueing = true;
         controller->queueing_since = round->last_end;
@@ -332,11 +368,18 @@ static void judge_queueing(struct of_controller *controller, const struct of_rea
         cut(controller, reading, OF_CONTROLLER_REBASING, of_log2(reading->running / 8));
         return;
     }
+    if (is_least(controller) && !controller->has_rebased && excess > GROSS &&
+        reading->running < controller->limit + 0.5) {
+        /* The limit can go no lower, so the check only waits for other processes to come down. */
+        cut(controller, reading, OF_CONTROLLER_CHECKING, 1);
+        controller->calls_to_skip = 2 * FEWEST_CALLS * controller->limit;
+        return;
+    }
     steer(controller, reading, excess);
     if (round->last_end < controller->next_check || !most_of(round, round->binding))
         return;
     /* A check costs throughput, and is of use only where the latency holds the limit back. */
-    if (full && controller->knee > 0 && controller->mean_excess > PRECISE)
+    if (controller->knee > 0 && controller->mean_excess > PRECISE)
         cut(controller, reading, OF_CONTROLLER_CHECKING, 1);
     else
         schedule_check(controller, reading);
@@ -348,10 +391,10 @@ static bool is_complete(const struct of_controller *controller, const struct of_
 {
     const struct of_round *round = &controller->round;
     if (round->binding == 0) {
-        double span = (double)of_time_until(round->last_end, round->first_end);
-        return round->calls >= MOST_CALM_CALLS ||
-               (round->calls >= FEWEST_CALM_CALLS && reading->error <= PRECISE &&
-                span >= 8 * of_exp2(reading->latency));
+        /* A quiet process must have some base before its first storm. */
+        bool enough = !controller->has_base ||
+                      (round->calls >= FEWEST_CALM_CALLS && reading->error <= PRECISE);
+        return round->calls >= MOST_CALM_CALLS || (enough && spans(round, reading, 8));
     }
     /* Every permit has had a turn, or several if calls differ, so that the slow ones are in it. */
     if (reading->turns < 1 + of_least(reading->variance, 8))
@@ -359,7 +402,9 @@ static bool is_complete(const struct of_controller *controller, const struct of_
     if (controller->state == OF_CONTROLLER_STEERING)
         return true;
     /* A cut lasts until its reading is precise, has taken too long, or shows plain relief. */
-    return reading->error <= PRECISE || reading->turns >= 8 * (1 + reading->variance) ||
+    return reading->error <= PRECISE ||
+           (reading->turns >= 8 &&
+            (double)round->calls >= 8 * (1 + of_least(reading->variance, 3))) ||
            controller->before_cut.latency - reading->latency - 3 * reading->error > 0.5;
 }
 
@@ -374,6 +419,7 @@ static void judge(struct of_controller *controller, const struct of_reading *rea
     }
     if (!controller->has_base && !take_first_base(controller, reading))
         return;
+    refine_first_base(controller, reading);
     if (controller->state != OF_CONTROLLER_STEERING)
         judge_cut(controller, reading);
     else if (round->binding == 0)
@@ -389,12 +435,13 @@ static bool add_to_round(struct of_controller *controller, const struct of_call_
     bool is_cut = controller->state != OF_CONTROLLER_STEERING;
     if (is_cut && call->started_at < controller->cut_at)
         return false;
+    double latency = of_latency_of(call);
     if (call->failed && !call->timed_out) {
-        /* Without a queue successes are only sampled, so the failures would be too many. */
-        round->refused += call->binding;
+        /* A failure that takes half the base or more has had its query run, and is the key's own.
+         * Without a queue successes are only sampled, so the refusals would be too many. */
+        round->refused += call->binding && latency < controller->base.latency - 1;
         return false;
     }
-    double latency = of_latency_of(call);
     /* A call that timed out because it started late says nothing about the origin. */
     if (call->timed_out && controller->has_base &&
         latency < of_baseline_for(&controller->base, of_most((double)call->keys, 1)) + MARKED)

@@ -29,6 +29,7 @@ struct of_controller {
     bool warmed_up; /* a first round has been passed over */
     bool has_base;
     struct of_baseline base;
+    size_t base_calls;   /* that the first base rests on */
     double base_ceiling; /* how high the base may be if chance has misled the controller */
     double proven_rate;  /* keys a nanosecond that the origin has delivered with ease */
     double knee;         /* the calls at once from which it last had a queue; 0 if unknown */
@@ -39,12 +40,12 @@ struct of_controller {
     bool queueing; /* the last round had loads queueing, and the next two fields are valid */
     int64_t queueing_since, next_check;
     double shortest_period; /* in calls' durations, as a logarithm */
+    bool has_rebased;       /* since the last calm round */
 
     /* While the limit is cut. */
     int64_t cut_at;
     struct of_reading before_cut;
     double calls_to_skip;
-    bool cut_has_helped; /* an earlier cut of this series has lowered the latency */
 
     /* While loads queue and no call ends: the wait for the next rise, or 0, and when it is over. */
     oneflight_duration patience;

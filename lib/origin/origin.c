@@ -112,7 +112,9 @@ void of_origin_read_stats(oneflight_origin *origin, oneflight_origin_stats *stat
 static void learn_from(oneflight_origin *origin, const struct of_grant *grant, unsigned flags,
                        struct of_call_report *call) OF_REQUIRES(of_gate_lock)
 {
-    call->running = grant->running;
+    /* Calls that hang are no part of the traffic that the limit is about. */
+    size_t hung = call->timed_out ? 0 : origin->overdue;
+    call->running = grant->running > hung ? grant->running - hung : 1;
     call->full = grant->full;
     call->binding = of_permits_wanted(&origin->permits);
     origin->failed_calls += call->failed;

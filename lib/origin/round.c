@@ -42,11 +42,12 @@ struct of_reading of_round_read(const struct of_round *round, double variance)
     /* The variance comes from the steps between successive calls, so that an origin which has just
      * changed does not pass for a noisy one. */
     reading.variance = (round->squared_steps / 2 + variance * prior) / (calls - 1 + prior);
-    reading.error = of_square_root(reading.variance / calls);
+    double refusals = (double)round->refused / (calls + (double)round->refused);
+    reading.error = of_square_root((reading.variance + 2 * refusals) / calls);
     reading.turns = calls / reading.running;
     /* Some origins refuse what others would queue. Each success is charged for the calls that it
-     * took, so refusals look like slowness. Those that fewer calls do not cure, such as the
-     * failures of bad keys, end up in the base. */
+     * took, so refusals look like slowness. Those that fewer calls do not cure end up in the base.
+     */
     reading.latency += of_least(of_log2(1 + (double)round->refused / calls), 2);
     return reading;
 }

@@ -14,7 +14,7 @@
 struct of_round {
     size_t calls; /* those that succeeded or timed out, which the sums are over */
     size_t binding, full, timed_out;
-    size_t refused; /* calls that failed in time while loads were queueing */
+    size_t refused; /* calls that failed at once while loads were queueing */
     double latencies, running, keys;
     double last_latency, squared_steps;
     int64_t first_end, last_end;

@@ -58,6 +58,8 @@ static double take_turn(void)
             /* The refused calls are spread among the others. */
             if (model.refuses)
                 own.failed = fmod((double)j * model.capacity, total) >= model.capacity;
+            if (own.failed && !own.timed_out)
+                own.started_at = own.ended_at;
             of_controller_observe(&model.controllers[i], &own);
         }
     }
@@ -206,7 +208,7 @@ static size_t settled_batch_size(int64_t fixed, int64_t for_each_key)
     struct of_controller *controller = &model.controllers[0];
     set_up(1, 0, 0);
     struct of_call_report call = {.keys = 1, .running = 1};
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < 600; i++) {
         call.started_at = call.ended_at;
         call.ended_at += fixed + for_each_key * (int64_t)call.keys;
         CHECK(call.ended_at - call.started_at < ONEFLIGHT_SECOND * 3 / 4);
