@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from servers import Site, wait_for
@@ -49,7 +49,7 @@ class Fleet:
         self.outputs = [self.site.folder / f"member-{i}" for i in range(len(urls))]
         self.members = []
         for seed, (url, grace) in enumerate(zip(urls, graces)):
-            numbers = [seed, int(grace * 1000), partitions, self.max_calls, *vars(self.traffic).values()]
+            numbers = [seed, int(grace * 1000), partitions, self.max_calls, *astuple(self.traffic)]
             command = [str(self.member.resolve()), url, str(self.site.folder / "database")]
             self.members.append(self.site.spawn(command + [*map(str, numbers)], self.outputs[seed]))
         wait_for(self.is_ready, "the fleet to start")
@@ -66,7 +66,7 @@ class Fleet:
             print(line, file=member.stdin, flush=True)
 
     def finish(self) -> None:
-        """Lets a grace period run out, and then gives two seconds more of writes and two without."""
+        """Writes go on for two seconds, or to the end of a grace period. Two more have none."""
         time.sleep(max(2, self.began + max(self.graces) - time.monotonic()))
         self.tell("rest")
         time.sleep(2)
@@ -88,7 +88,8 @@ class Fleet:
             elif kind == "settled":
                 self.settled[number].append(float(words[0]))
             elif kind == "stale":
-                self.stale.append(StaleRead(number, float(words[0]), float(words[1]), int(words[2])))
+                at, written, writer = words
+                self.stale.append(StaleRead(number, float(at), float(written), int(writer)))
             elif words:
                 self.totals[kind] += int(words[0])
 

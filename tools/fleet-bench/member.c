@@ -12,7 +12,7 @@
  *
  *   query TIME
  *   write TIME KEYS
- *   settled TIME               Redis has confirmed all that this process wrote before
+ *   settled TIME               it is connected, and Redis has confirmed all that it wrote
  *   stale TIME WRITTEN WRITER  a get returned a row that this other process had replaced by then
  */
 #include <oneflight/redis.h>
@@ -186,7 +186,7 @@ static void *keep_writing(void *unused)
     for (unsigned turn = seed; sleep_until(time), getting; turn++, time += interval) {
         oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;
         oneflight_redis_get_stats(tier, &stats);
-        if (stats.invalidations_pending == 0)
+        if (stats.connected && stats.invalidations_pending == 0)
             printf("settled %.4f\n", (double)now() / 1e9);
         if (writing)
             write_rows(nrand48(random) % keys, turn % WAYS);
@@ -278,7 +278,8 @@ int main(int argc, char **argv)
         usleep(1000);
 
     oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;
-    oneflight_redis_get_stats(tier, &stats);
+    for (int tenths = 0; tenths < 50 && !stats.connected; tenths++, usleep(100000))
+        oneflight_redis_get_stats(tier, &stats);
     unsigned old = count_old_copies();
     printf("old %u\nfailed %u\nconnected %" PRIu64 "\n", old, failed_gets, stats.connected);
     printf("missed %u\n", own_writes_missed);

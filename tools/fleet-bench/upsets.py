@@ -41,7 +41,8 @@ class Link:
     def serve(self) -> None:
         with suppress(OSError):
             while True:
-                threading.Thread(target=self.join, args=self.listener.accept()[:1], daemon=True).start()
+                near, _ = self.listener.accept()
+                threading.Thread(target=self.join, args=[near], daemon=True).start()
 
     def join(self, near: socket.socket) -> None:
         with near, suppress(OSError), socket.socket(socket.AF_UNIX) as far:
@@ -175,13 +176,14 @@ class Cluster(Scene):
         self.nodes = start_cluster(site, 4)
         self.primary, self.other, self.replica, self.other_replica = self.nodes
         self.ids = {node: node("CLUSTER", "MYID") for node in self.nodes}
-        wait_for(lambda: all(n("CLUSTER", "NODES").count(" master ") >= 3 for n in self.nodes), "gossip")
+        self.await_agreement()
         # A shard that lost its last slot would become a replica of the other.
-        self.move(str(0), complete=True)
+        self.move("0", complete=True)
         self.replica("CLUSTER", "REPLICATE", self.ids[self.primary])
         self.other_replica("CLUSTER", "REPLICATE", self.ids[self.other])
         self.slot = self.primary("CLUSTER", "KEYSLOT", "drill")
-        self.urls = [self.primary.url + "?" + "&".join(f"addr=127.0.0.1:{n.port}" for n in self.nodes)] * len(GRACES)
+        seeds = "&".join(f"addr=127.0.0.1:{node.port}" for node in self.nodes)
+        self.urls = [f"{self.primary.url}?{seeds}"] * len(GRACES)
         self.upsets += [self.reshard, self.reshard, self.call_off, self.fail_over]
 
     def move(self, slot: str, complete: bool, pause: Callable[[], None] = lambda: None) -> None:
@@ -193,22 +195,23 @@ class Cluster(Scene):
         def drain() -> bool:
             """A slot that moves thrice within seconds can meet BUSYKEY until a key has expired."""
             keys = source("CLUSTER", "GETKEYSINSLOT", slot, 20).split()
-            answer = keys and source("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys)
+            answer = source("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys)
             if "BUSYKEY" in answer and not any(re.search(r":m\w{8}:state$", key) for key in keys):
                 raise SystemExit(f"the migration has failed: {answer}")
             return not keys
 
         wait_for(lambda: not complete or drain(), "the migration")
+        ending = ["NODE", self.ids[target]] if complete else ["STABLE"]
         for node in (target, source) if complete else (source, target):
-            node("CLUSTER", "SETSLOT", slot, *(["NODE", self.ids[target]] if complete else ["STABLE"]))
+            node("CLUSTER", "SETSLOT", slot, *ending)
 
     def await_agreement(self) -> None:
-        def agreed() -> bool:
-            views = (node("CLUSTER", "NODES").replace("myself,", "") for node in self.nodes)
-            rows = ({(*w[:1], *w[2:4], *w[8:]) for w in map(str.split, v.splitlines())} for v in views)
-            return len(set(map(frozenset, rows))) == 1
+        def view(node: Server) -> frozenset[str]:
+            """Each node's id, flags, primary and slots."""
+            lines = map(str.split, node("CLUSTER", "NODES").replace("myself,", "").splitlines())
+            return frozenset(" ".join([words[0], *words[2:4], *words[8:]]) for words in lines)
 
-        wait_for(agreed, "the nodes to agree")
+        wait_for(lambda: len({view(node) for node in self.nodes}) == 1, "the nodes to agree")
 
     def reshard(self) -> None:
         self.await_agreement()
@@ -233,10 +236,15 @@ class Cluster(Scene):
 def deadline(read: StaleRead, fleet: Fleet, scene: Scene) -> float:
     """Until when the table of staleness lets the reader serve the old value."""
     settled = fleet.settled[read.writer]
-    accepted = (settled[bisect_right(settled, read.written) :] or [fleet.ended])[0]
+
+    def settled_after(moment: float) -> float:
+        return (settled[bisect_right(settled, moment) :] or [fleet.ended])[0]
+
+    accepted = settled_after(read.written)
     for began, ended in scene.splits:
-        if read.written <= ended + TRUST and accepted >= began:
-            accepted = max(accepted, ended + 1)  # the heartbeat finds the replica
+        if read.written <= ended and accepted >= began:
+            # The writer has to have left the old primary, and to have reached the new one.
+            accepted = max(accepted, settled_after(ended + 1))
     return accepted + TRUST + GRACES[read.reader] + SLACK
 
 
@@ -277,7 +285,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/fleet-bench/run upsets", description=__doc__)
     parser.add_argument("--member", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--seconds", type=float, default=240, help="of upsets; default 240")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first round")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="to begin with")
     arguments = parser.parse_args()
     rounds = max(2, round(arguments.seconds / LONGEST_ROUND))
     seeds = range(arguments.seed, arguments.seed + rounds)

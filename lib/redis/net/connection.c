@@ -237,6 +237,24 @@ void ofr_connection_mark_fetch(struct ofr_connection *connection)
     OF_CONTAINER(connection->unwritten.prev, struct call, link)->fetch = FETCH_HELD;
 }
 
+/* A write that would have blocked has to be repeated with the same bytes, which is a chunk at most.
+ */
+void ofr_connection_hasten(struct ofr_connection *connection)
+{
+    struct of_link *latest = connection->unwritten.prev, *place = connection->unwritten.next;
+    for (size_t size = 0; place != latest && size < connection->written + CHUNK;
+         place = place->next) {
+        const struct call *call = OF_CONTAINER(place, struct call, link);
+        if (call->fetch == FETCH_HELD)
+            break;
+        size += call->size;
+    }
+    if (place != latest) {
+        of_unlink(latest);
+        of_list_append(place, latest);
+    }
+}
+
 void ofr_connection_mark_query(struct ofr_connection *connection)
 {
     if (!connection->broken)

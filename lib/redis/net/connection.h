@@ -83,6 +83,9 @@ OFR_LOCKED bool ofr_connection_call(struct ofr_connection *connection,
  * read before it answers any, so only a few of these are let out at a time. */
 OFR_LOCKED void ofr_connection_mark_fetch(struct ofr_connection *connection);
 
+/* Moves the latest call ahead of those that the socket has not been offered yet. */
+OFR_LOCKED void ofr_connection_hasten(struct ofr_connection *connection);
+
 /* Marks the latest call as one whose error is for its handler alone. */
 OFR_LOCKED void ofr_connection_mark_query(struct ofr_connection *connection);
 

@@ -211,7 +211,11 @@ bool ofr_call_probe(struct ofr_session *session, uint32_t serial, struct ofr_byt
     struct operation probe = {
         "probe", nothing, "o:", nothing,
         .arguments = {ofr_text(session->id.text), number(&text, serial), position}};
-    return call(session, &probe, handler, context);
+    bool sent = call(session, &probe, handler, context);
+    /* A long line of values must not make the tier deaf. But no call may part from its ASKING. */
+    if (sent && !*session->interim)
+        ofr_connection_hasten(session->connection);
+    return sent;
 }
 
 bool ofr_call_invalidate(struct ofr_session *session, const struct ofr_bytes *entries, size_t count,

@@ -28,12 +28,13 @@ end
 
 ---- Records ----
 
--- Whatever is from another epoch is void, so losing `state` errs on the safe side.
+-- Whatever is from another epoch is void, so losing `state` errs on the safe side. `position` is
+-- the header of the log's last entry, which saves most misses a look at the log.
 local function current()
-  local found = fields(state, 'epoch', 'clock', 'floor')
+  local found = fields(state, 'epoch', 'clock', 'floor', 'position')
   local epoch, clock, floor = found[1], tonumber(found[2]), tonumber(found[3])
   if epoch and #epoch == 16 and clock and floor then
-    return {epoch = epoch, clock = clock, floor = floor}
+    return {epoch = epoch, clock = clock, floor = floor, position = found[4]}
   end
   redis.call('UNLINK', state)
   redis.call('HSET', state, 'epoch', fresh_epoch, 'clock', 0, 'floor', 0)
@@ -123,197 +124,19 @@ local function living(token, holder_inbox, inbox)
 end
 
 local function grant(now, token, inbox, lease_ms, tags, prior, prior_inbox)
-  redis.call('HSET', lease, 'token', token, 'inbox', inbox, 'epoch', now.epoch, 'stamp', now.clock,
-    'tags', tags, unpack(prior and {'prior', prior, 'prior_inbox', prior_inbox} or {}))
+  redis.call('HSET', lease, 'token', token, 'inbox', inbox, 'epoch', now.epoch, 'stamp',
+    string.format('%d', now.clock), 'tags', tags, unpack(prior and {'prior', prior, 'prior_inbox', prior_inbox} or {}))
   redis.call('PEXPIRE', lease, lease_ms)
 end
 
----- The log of invalidations ----
--- An entry is the message that was published for it; notice.h has the layout.
-
-local log
-
-local function number_of(entry) return (struct.unpack('>I5', entry, 25)) end
-local function entry_at(number) return fields(log_key, number)[1] end
-
+-- Whether the log has the entry with this header, or has left it behind.
 local function has(position)
-  local first, entry = unpack(fields(log_key, 'first', number_of(position)))
-  return number_of(position) < (tonumber(first) or 0) or entry and entry:sub(1, 33) == position
+  local ends, entry = unpack(fields(log_key, 'ends', position:sub(25, 29)))
+  if entry then return entry:sub(1, 33) == position end
+  return ends and struct.unpack('>I5', position, 25) < struct.unpack('>I5', ends)
 end
-
--- A full Redis lets a script go on writing once it has deleted, if only nothing.
-local function open_log()
-  redis.pcall('HDEL', log_key, '')
-  local found = fields(log_key, 'head', 'first', 'mark', 'bytes')
-  log = {head = tonumber(found[1]), first = tonumber(found[2]),
-    mark = tonumber(found[3]), bytes = tonumber(found[4])}
-  if log.head and log.first and log.mark and log.bytes then return end
-  redis.call('UNLINK', log_key)
-  log = {head = 0, first = 1, mark = 0, bytes = 0}
-end
-
-local function store(entry)
-  log.head, log.mark = struct.unpack('>I5I4', entry, 25)
-  log.bytes = log.bytes + #entry
-  redis.call('HSET', log_key, log.head, entry)
-  return entry
-end
-
-local function append(entry)
-  local mark = (log.mark * 1000003 + struct.unpack('>I4', entry, 21)) % 2 ^ 32
-  return store(entry:sub(1, 24) .. struct.pack('>I5I4', log.head + 1, mark) .. entry:sub(34))
-end
-
-local function close_log()
-  while log.bytes > LOG_BYTES and log.first < log.head do
-    log.bytes = log.bytes - #(entry_at(log.first) or '')
-    redis.call('HDEL', log_key, log.first)
-    log.first = log.first + 1
-  end
-  redis.call('HSET', log_key, 'head', log.head, 'first', log.first, 'mark', log.mark,
-    'bytes', log.bytes)
-end
-
--- 't<tag>' holds the time of a tag's last invalidation and 'n<time>' leads back to it, so that the
--- oldest can be forgotten. `floor` then voids all that it might have applied to.
-local function invalidate_tag(tag)
-  local at = current().clock + 1
-  local previous = redis.call('HGET', state, 't' .. tag)
-  if previous then redis.call('HDEL', state, 'n' .. previous) end
-  redis.call('HSET', state, 'clock', at, 't' .. tag, at, string.format('n%d', at), tag)
-  local slot = string.format('n%d', at - REMEMBERED_TAGS)
-  local oldest = redis.call('HGET', state, slot)
-  if oldest then
-    redis.call('HDEL', state, slot, 't' .. oldest)
-    redis.call('HSET', state, 'floor', at - REMEMBERED_TAGS)
-  end
-end
-
--- The message goes ahead of the wake-ups, so that a waiter knows of it when it takes the lease.
-local function invalidate(entry, digest)
-  redis.call('PUBLISH', channels .. 'all', append(entry))
-  local scope = entry:sub(1, 1)
-  if scope == 'k' then
-    redis.call('UNLINK', prefix .. 'v:' .. entry:sub(34))
-    overtake(prefix .. 'l:' .. entry:sub(34))
-  elseif scope == 't' then
-    invalidate_tag(digest)
-  else
-    redis.call('UNLINK', state)
-  end
-end
-
--- Release 0.2 does not number its invalidations, but its heartbeat deletes the key `extra`. That
--- key's TTL therefore tells for how many ms the log has been complete.
-local function complete_for(untouched)
-  if interim then return redis.call('DEL', extra) + ETERNITY end
-  redis.call('SET', extra, '', 'NX', 'PX', untouched and ETERNITY / 2 or ETERNITY)
-  return ETERNITY - redis.call('PTTL', extra)
-end
-
--- Sends a probe back to its process, with the log's entries from the number `from` on.
-local function echo(inbox, serial, from, doubt, age)
-  local mixed = age < MIXED_MS and 1 or 0
-  if tonumber(fields(log_key, 'mixed')[1]) ~= mixed then
-    redis.call('HSET', log_key, 'mixed', mixed)
-  end
-  local parts = {struct.pack('>I4BB', serial, doubt and 1 or 0, mixed)}
-  for number = from, log.head do
-    local entry = entry_at(number)
-    parts[#parts + 1] = struct.pack('>I4', #entry) .. entry
-  end
-  redis.call('PUBLISH', channels .. inbox, table.concat(parts))
-end
-
--- Whether processes of release 0.2 with another number of partitions are subscribed.
-local function strangers(partitions, age)
-  local counts = redis.pcall('PUBSUB', 'NUMSUB',
-    channels .. 'all', channels .. 'partitioned', channels .. 'partitions=' .. partitions)
-  if counts.err then return false end
-  return counts[4] > counts[6] or partitions ~= '1' and counts[6] == 0 and counts[2] > 1
-    and age < MIXED_MS
-end
-
----- The operations ----
 
 local operations = {}
-
--- The arguments are pairs of an entry and, for a tag, its digest.
-function operations.invalidate(...)
-  local given = {...}
-  open_log()
-  for i = 1, #given, 2 do invalidate(given[i], given[i + 1]) end
-  close_log()
-  return 1
-end
-
-function operations.probe(inbox, serial, position)
-  if not has(position) then return BEHIND end
-  open_log()
-  echo(inbox, serial, log.head, false, complete_for())
-  return 0
-end
-
--- Brings a process and the log into step; probe.h explains the cases. The further arguments are the
--- end of its journal, as for `invalidate`. Returns how many entries the log lacked, or -1 to ask
--- for more of the journal.
-function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ...)
-  local tail, restored, common, from = {...}, 0, nil, nil
-  open_log()
-  local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
-  local epoch, here = fields(state, 'epoch')[1], fresh_epoch:sub(1, 8)
-  local age = complete_for(log.head == 0 and not epoch)
-  if agreed and agreed ~= partitions or not agreed and strangers(partitions, age) then
-    return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
-  end
-  local moved = here ~= string.rep('\0', 8) and (server or epoch or here):sub(1, 8) ~= here
-  local unnumbered = #tail > 0 and age < away_ms + MIXED_MS
-  local witness = facts:find('w') and not unnumbered
-
-  for i = #tail - 1, 1, -2 do
-    from = entry_at(number_of(tail[i])) == tail[i] and number_of(tail[i])
-    common = (from or absorbed and absorbed:find(tail[i]:sub(17, 33), 1, true)) and i
-    if common then break end
-  end
-  if common then
-    local known, voided = {}, not from
-    for number = (from or log.first - 1) + 1, common + 2 < #tail and log.head or 0 do
-      local entry = entry_at(number)
-      known[entry:sub(17, 24)], voided = true, voided or entry:sub(1, 1) == '?'
-    end
-    for i = common + 2, #tail, 2 do
-      if not known[tail[i]:sub(17, 24)] then
-        invalidate(tail[i], tail[i + 1])
-        restored = restored + 1
-      end
-    end
-    local last = tail[#tail - 1]
-    if from and entry_at(number_of(last)) == last then from = number_of(last) end
-    if not witness and (moved or restored > 0 and not voided) then invalidate(void) end
-  elseif #tail == 0 then
-    if moved then invalidate(void) elseif log.head == 0 then append(void) end
-    from = log.head
-  elseif not facts:find('a') then
-    return -1
-  elseif witness and log.head == 0 then
-    redis.call('UNLINK', state)
-    log.first = number_of(tail[1])
-    for i = 1, #tail, 2 do store(tail[i]) end
-    from = log.head
-  elseif not (facts:find('s') and number_of(tail[#tail - 1]) < log.first) then
-    local ids = {(absorbed or ''):sub(-8192)}
-    for i = math.max(1, #tail - 511), #tail, 2 do ids[#ids + 1] = tail[i]:sub(17, 33) end
-    redis.call('HSET', log_key, 'absorbed', table.concat(ids))
-    invalidate(void)
-  end
-
-  redis.call('HSET', log_key, 'partitions', partitions)
-  if here ~= string.rep('\0', 8) then redis.call('HSET', log_key, 'server', here) end
-  current()
-  close_log()
-  echo(inbox, serial, math.max(from or 0, log.first), unnumbered or (from or 0) < log.first, age)
-  return restored
-end
 
 -- `first` is the lease that the asker first found taken, and `awaited` the one whose outcome, in
 -- `extra`, it waits for. A lease that is later than `first` began after the asker's get, so its
@@ -321,8 +144,8 @@ end
 -- does not satisfy the asker. `damaged` is the checksum of a record that the asker has rejected.
 function operations.ask(token, inbox, lease_ms, tags, position, first, awaited, share, damaged,
                         wants_stale)
-  if not has(position) then return BEHIND end
   local now, firm = current(), awaited ~= '' and awaited ~= first
+  if now.position ~= position and not has(position) then return BEHIND end
   local record, kept_ms = stored()
   local outcome, overtaken = unpack(awaited ~= '' and fields(extra, 'record', 'overtaken') or {})
   if outcome then
@@ -371,34 +194,6 @@ function operations.ask(token, inbox, lease_ms, tags, position, first, awaited, 
   return {GRANTED, now.epoch, now.clock, foreign, stale, life}
 end
 
--- Whether another writer has set the key within CONTEST_MS. `extra` has the latest writer, and how
--- long that of the one before still counted when it wrote.
-local function contested(writer)
-  local latest, left = unpack(fields(extra, 'writer', 'left'))
-  local ttl = redis.call('PTTL', extra)
-  left = not latest and 0 or latest ~= writer and ttl or (tonumber(left) or 0) + ttl - CONTEST_MS
-  redis.call('DEL', extra)
-  redis.call('HSET', extra, 'writer', writer, 'left', left)
-  redis.call('PEXPIRE', extra, CONTEST_MS)
-  return left > 0
-end
-
--- Invalidates the key and takes its lease, for a write, and tells the tags of the old value. The
--- first HSET is there to fail on a full server, which the deletions would get past.
-function operations.seize(token, inbox, lease_ms, tags, writer, entry)
-  local now = current()
-  redis.call('HSET', state, 'clock', now.clock)
-  local ttl, old_tags = inspect(now, (stored()), '')
-  operations.invalidate(entry, '')
-  if writer ~= '' and contested(writer) then return 1 end
-  local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
-  wake(lease)
-  redis.call('DEL', lease)
-  tags = tags == '' and ttl and old_tags or tags
-  grant(now, token, inbox, lease_ms, tags, holder_inbox and holder, holder_inbox)
-  return {GRANTED, now.epoch, now.clock, 0, tags, 0}
-end
-
 function operations.renew(token, lease_ms)
   if fields(lease, 'token')[1] ~= token then return 0 end
   if not lease_valid(current(), '') then overtake(lease) end
@@ -413,7 +208,7 @@ end
 -- `life` is how many ms the record is fresh: -1 if it is not kept, and 0 if nor is the value that
 -- it was to refresh. With `kept_ms` it goes into an envelope, unless release 0.2 has to read it.
 -- What the waiters might not find under `value` is held for them alone, until all have read it or
--- `linger` has passed. Returns 1 if the lease held, 0 if it was overtaken, and 2 if it has vanished.
+-- `linger` has passed. Returns 1 if the lease held, 0 if it was overtaken, and 2 if it is gone.
 function operations.publish(token, record, life, kept_ms, linger, added_tags)
   local holder, prior = unpack(fields(lease, 'token', 'prior'))
   if token ~= holder and token ~= prior then
@@ -445,6 +240,226 @@ function operations.publish(token, record, life, kept_ms, linger, added_tags)
   return accepted and 1 or 0
 end
 
-local answer = operations[operation](unpack(ARGV, 6))
-for _, key in ipairs(interim and {state, log_key} or {}) do redis.call('PEXPIRE', key, INTERIM_MS) end
-return answer
+local function run()
+  local answer = operations[operation](unpack(ARGV, 6))
+  if interim then
+    redis.call('PEXPIRE', state, INTERIM_MS)
+    redis.call('PEXPIRE', log_key, INTERIM_MS)
+  end
+  return answer
+end
+
+-- Redis makes every function anew for each call, so the calls of a miss stop short of the rest.
+if operations[operation] then return run() end
+
+---- The log of invalidations ----
+-- An entry is the message that was published for it; notice.h has the layout.
+
+local log
+
+local function number_of(entry) return (struct.unpack('>I5', entry, 25)) end
+local function entry_at(number) return fields(log_key, struct.pack('>I5', number))[1] end
+
+local function open_log()
+  local ends = fields(log_key, 'ends')[1]
+  if not ends or #ends ~= 18 then
+    redis.call('UNLINK', log_key)
+    ends = struct.pack('>I5I5I4I4', 1, 0, 0, 0)
+  end
+  log = {}
+  log.first, log.head, log.mark, log.bytes = struct.unpack('>I5I5I4I4', ends)
+end
+
+local function store(entry)
+  log.head, log.mark = struct.unpack('>I5I4', entry, 25)
+  log.bytes, log.position = log.bytes + #entry, entry:sub(1, 33)
+  redis.call('HSET', log_key, entry:sub(25, 29), entry,
+    'ends', struct.pack('>I5I5I4I4', log.first, log.head, log.mark, log.bytes))
+  return entry
+end
+
+local function append(entry)
+  local mark = (log.mark * 1000003 + struct.unpack('>I4', entry, 21)) % 2 ^ 32
+  return store(entry:sub(1, 24) .. struct.pack('>I5I4', log.head + 1, mark) .. entry:sub(34))
+end
+
+local function close_log()
+  if log.position then redis.pcall('HSET', state, 'position', log.position) end
+  if log.bytes <= LOG_BYTES then return end
+  while log.bytes > LOG_BYTES do
+    log.bytes = log.bytes - #entry_at(log.first)
+    redis.call('HDEL', log_key, struct.pack('>I5', log.first))
+    log.first = log.first + 1
+  end
+  redis.call('HSET', log_key,
+    'ends', struct.pack('>I5I5I4I4', log.first, log.head, log.mark, log.bytes))
+end
+
+-- 't<tag>' holds the time of a tag's last invalidation and 'n<time>' leads back to it, so that the
+-- oldest can be forgotten. `floor` then voids all that it might have applied to.
+local function invalidate_tag(tag)
+  redis.pcall('HDEL', state, '')
+  local at = current().clock + 1
+  local previous = redis.call('HGET', state, 't' .. tag)
+  if previous then redis.call('HDEL', state, 'n' .. previous) end
+  redis.call('HSET', state, 'clock', at, 't' .. tag, at, string.format('n%d', at), tag)
+  local slot = string.format('n%d', at - REMEMBERED_TAGS)
+  local oldest = redis.call('HGET', state, slot)
+  if oldest then
+    redis.call('HDEL', state, slot, 't' .. oldest)
+    redis.call('HSET', state, 'floor', at - REMEMBERED_TAGS)
+  end
+end
+
+-- A full Redis lets a script go on writing once it has deleted, if only nothing, so each kind starts
+-- with that. The message goes ahead of the wake-ups, so that a waiter knows of it when it asks.
+local function invalidate(entry, digest)
+  local scope = entry:sub(1, 1)
+  if scope == 't' then
+    invalidate_tag(digest)
+  else
+    redis.call('UNLINK', scope == 'k' and prefix .. 'v:' .. entry:sub(34) or state)
+  end
+  redis.call('PUBLISH', channels .. 'all', append(entry))
+  if scope == 'k' then overtake(prefix .. 'l:' .. entry:sub(34)) end
+end
+
+-- Release 0.2 does not number its invalidations, but its heartbeat deletes the key `extra`. That
+-- key's TTL therefore tells for how many ms the log has been complete.
+local function complete_for(untouched)
+  if interim then return redis.call('DEL', extra) + ETERNITY end
+  redis.pcall('HDEL', log_key, '') -- see invalidate
+  redis.call('SET', extra, '', 'NX', 'PX', string.format('%d', ETERNITY / (untouched and 2 or 1)))
+  return ETERNITY - redis.call('PTTL', extra)
+end
+
+-- Sends a probe back to its process, with the log's entries from the number `from` on.
+local function echo(inbox, serial, from, doubt, age)
+  local mixed = age < MIXED_MS and 1 or 0
+  if tonumber(fields(log_key, 'mixed')[1]) ~= mixed then
+    redis.call('HSET', log_key, 'mixed', mixed)
+  end
+  local parts = {struct.pack('>I4BB', serial, doubt and 1 or 0, mixed)}
+  for number = from, log.head do
+    local entry = entry_at(number)
+    parts[#parts + 1] = struct.pack('>I4', #entry) .. entry
+  end
+  redis.call('PUBLISH', channels .. inbox, table.concat(parts))
+end
+
+-- Whether processes of release 0.2 with another number of partitions are subscribed.
+local function strangers(partitions, age)
+  local counts = redis.pcall('PUBSUB', 'NUMSUB',
+    channels .. 'all', channels .. 'partitioned', channels .. 'partitions=' .. partitions)
+  if counts.err then return false end
+  return counts[4] > counts[6] or partitions ~= '1' and counts[6] == 0 and counts[2] > 1
+    and age < MIXED_MS
+end
+
+-- The arguments are pairs of an entry and, for a tag, its digest.
+function operations.invalidate(...)
+  local given = {...}
+  open_log()
+  for i = 1, #given, 2 do invalidate(given[i], given[i + 1]) end
+  close_log()
+  return 1
+end
+
+function operations.probe(inbox, serial, position)
+  if not has(position) then return BEHIND end
+  open_log()
+  echo(inbox, serial, log.head, false, complete_for())
+  return 0
+end
+
+-- Brings a process and the log into step; probe.h explains the cases. The further arguments are the
+-- end of its journal, as for `invalidate`. Returns how many entries the log lacked, or -1 to ask
+-- for more of the journal.
+function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ...)
+  local tail, restored, common, from = {...}, 0, nil, nil
+  open_log()
+  local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
+  local here, epoch, by_old_release = fresh_epoch:sub(1, 8), unpack(fields(state, 'epoch', 'began'))
+  local age = complete_for(log.head == 0 and not by_old_release)
+  if agreed and agreed ~= partitions or not agreed and strangers(partitions, age) then
+    return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
+  end
+  local moved = here ~= string.rep('\0', 8) and (server or epoch or here):sub(1, 8) ~= here
+  local unnumbered = #tail > 0 and age < away_ms + MIXED_MS
+  local witness = facts:find('w') and not unnumbered
+
+  for i = #tail - 1, 1, -2 do
+    from = entry_at(number_of(tail[i])) == tail[i] and number_of(tail[i])
+    common = (from or absorbed and absorbed:find(tail[i]:sub(17, 33), 1, true)) and i
+    if common then break end
+  end
+  if common then
+    local known, voided = {}, not from
+    for number = (from or log.first - 1) + 1, common + 2 < #tail and log.head or 0 do
+      local entry = entry_at(number)
+      known[entry:sub(17, 24)], voided = true, voided or entry:sub(1, 1) == '?'
+    end
+    for i = common + 2, #tail, 2 do
+      if not known[tail[i]:sub(17, 24)] then
+        invalidate(tail[i], tail[i + 1])
+        restored = restored + 1
+      end
+    end
+    local last = tail[#tail - 1]
+    if from and entry_at(number_of(last)) == last then from = number_of(last) end
+    if not witness and (moved or restored > 0 and not voided) then invalidate(void) end
+  elseif #tail == 0 then
+    if moved then invalidate(void) elseif log.head == 0 then append(void) end
+    from = log.head
+  elseif not facts:find('a') then
+    return -1
+  elseif witness and log.head == 0 then
+    redis.call('UNLINK', state)
+    log.first = number_of(tail[1])
+    for i = 1, #tail, 2 do store(tail[i]) end
+    from = log.head
+  elseif not (facts:find('s') and number_of(tail[#tail - 1]) < log.first) then
+    local ids = {(absorbed or ''):sub(-8192)}
+    for i = math.max(1, #tail - 511), #tail, 2 do ids[#ids + 1] = tail[i]:sub(17, 33) end
+    redis.call('HSET', log_key, 'absorbed', table.concat(ids))
+    invalidate(void)
+  end
+
+  redis.call('HSET', log_key, 'partitions', partitions)
+  if here ~= string.rep('\0', 8) then redis.call('HSET', log_key, 'server', here) end
+  current()
+  log.position = entry_at(log.head):sub(1, 33)
+  close_log()
+  echo(inbox, serial, math.max(from or 0, log.first), unnumbered or (from or 0) < log.first, age)
+  return restored
+end
+
+-- Whether another writer has set the key within CONTEST_MS. `extra` has the latest writer, and how
+-- long that of the one before still counted when it wrote.
+local function contested(writer)
+  local latest, left = unpack(fields(extra, 'writer', 'left'))
+  local ttl = redis.call('PTTL', extra)
+  left = not latest and 0 or latest ~= writer and ttl or (tonumber(left) or 0) + ttl - CONTEST_MS
+  redis.call('DEL', extra)
+  redis.call('HSET', extra, 'writer', writer, 'left', left)
+  redis.call('PEXPIRE', extra, CONTEST_MS)
+  return left > 0
+end
+
+-- Invalidates the key and takes its lease, for a write, and tells the tags of the old value. The
+-- first HSET is there to fail on a full server, which the deletions would get past.
+function operations.seize(token, inbox, lease_ms, tags, writer, entry)
+  local now = current()
+  redis.call('HSET', state, 'clock', now.clock)
+  local ttl, old_tags = inspect(now, (stored()), '')
+  operations.invalidate(entry, '')
+  if writer ~= '' and contested(writer) then return 1 end
+  local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
+  wake(lease)
+  redis.call('DEL', lease)
+  tags = tags == '' and ttl and old_tags or tags
+  grant(now, token, inbox, lease_ms, tags, holder_inbox and holder, holder_inbox)
+  return {GRANTED, now.epoch, now.clock, 0, tags, 0}
+end
+
+return run()
