@@ -8,6 +8,7 @@
 
 #include <oneflight/cpp/async.hpp>
 #include <oneflight/cpp/batch.hpp>
+#include <oneflight/cpp/observation.hpp>
 
 #include <cerrno>
 #include <functional>
@@ -139,8 +140,11 @@ public:
     ~cache()
     {
         state_->shut_down();
-        if (share_.use_count() > 1) // the C cache stays, so the listener has to catch up now
+        if (share_.use_count() > 1) {
+            // The C cache stays for now, so the listener and a recording have to catch up here.
             oneflight_maintain(native_handle());
+            oneflight_record_stop(native_handle());
+        }
         state_->functions.load_one = {};
         state_->functions.load_many = {};
     }
@@ -458,6 +462,30 @@ public:
         std::size_t count = 0;
         auto status = oneflight_restore(native_handle(), path.c_str(), max_ttl.native(), &count);
         return check_file(status, path) ? std::optional(count) : std::nullopt;
+    }
+
+    // Calls `observer(const Key &, const oneflight_event &)` on many threads at once, until the
+    // returned object is destroyed. It must not throw, and is not told of a key that cannot be
+    // decoded. A second observer is refused with EBUSY.
+    template <class Observer> observation observe(Observer observer)
+    {
+        auto shared = std::make_shared<const Observer>(std::move(observer));
+        return observation(share_, [shared](const oneflight_event &event) {
+            std::optional<Key> key;
+            if (!detail::thrown_by([&] { key.emplace(keys::decode({event.key, event.key_size})); }))
+                (*shared)(std::as_const(*key), event);
+        });
+    }
+
+    // Records events for oneflight-replay, until stop_recording or until the file has `max_size`.
+    void record(const std::string &path, std::size_t max_size)
+    {
+        check_file(oneflight_record(native_handle(), path.c_str(), max_size), path);
+    }
+
+    void stop_recording()
+    {
+        check_file(oneflight_record_stop(native_handle()), "the recording");
     }
 
     void resize(std::size_t max_entries, std::size_t max_bytes)

@@ -7,6 +7,7 @@
 #include "keys.hpp"
 #include "lifetimes.hpp"
 #include "loads.hpp"
+#include "observers.hpp"
 #include "origins.hpp"
 #include "own_loaders.hpp"
 #include "temporaries.hpp"

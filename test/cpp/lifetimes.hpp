@@ -170,6 +170,28 @@ Test(lifetimes, a_callback_in_a_queue_may_destroy_the_cache_and_the_queue)
     CHECK(queue->run() == 1 && live_bytes() == 0);
 }
 
+Test(lifetimes, the_destructor_waits_for_a_running_loader_even_if_the_c_cache_stays)
+{
+    oneflight::queue queue;
+    oneflight::request request;
+    request.queue = &queue;
+    latch started{};
+    bool returned = false;
+    oneflight_status delivered = ONEFLIGHT_OK;
+    {
+        names cache([&](const int &, names::load &load) {
+            latch_open(&started);
+            AWAIT(load.time_left() == 0s);
+            returned = true;
+            return "v";
+        });
+        cache.get_async(
+            1, [&](const names::result &row) { delivered = row.status(); }, request);
+        latch_wait(&started);
+    }
+    CHECK(returned && queue.run() == 1 && delivered == ONEFLIGHT_ECLOSED);
+}
+
 Test(lifetimes, a_token_may_go_before_its_get)
 {
     lifetimes::scene scene;

@@ -60,6 +60,9 @@ Test(redis, a_fleet_shares_values_invalidations_and_the_text_of_an_exception)
     CHECK(*there.get(1) == "5");
     EVENTUALLY(*here.get(1) == "5");
 
+    std::string local = "from a local";
+    CHECK(*here.get(2, [&](const int &) { return local; }) == local && *there.get(2) == local);
+
     auto waits = [&] {
         oneflight_redis_stats stats = ONEFLIGHT_REDIS_STATS_INIT;
         oneflight_redis_get_stats(there.tier(), &stats);

@@ -5,7 +5,8 @@
 // Its destructor takes these steps:
 //
 //   1. It closes the C cache, which ends every wait.
-//   2. It shuts the gate, and so waits for the loaders and callbacks that are running.
+//   2. It shuts the gate, and so waits for the loaders and callbacks that are running. It
+//      also stops the observer.
 //   3. It fails the loads of the promises that have not answered, which from then on do nothing.
 //   4. It discards the callbacks that are left in queues which have been destroyed.
 //   5. It drops its share, and the last share to go frees the C cache.
@@ -256,6 +257,7 @@ public:
     {
         oneflight_close(native);
         running.shut();
+        oneflight_observe(native, nullptr, nullptr);
         for (oneflight_load *load : promises_)
             oneflight_load_finish(load, ONEFLIGHT_ECLOSED);
         for (const auto &known : queues_)
@@ -265,6 +267,7 @@ public:
 
     oneflight_cache *native = nullptr;
     gate running;
+    std::shared_ptr<void> observer;          // the context of the latest one
     std::optional<oneflight::origin> origin; // which has to be freed after the C cache
 
 private:
