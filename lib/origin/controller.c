@@ -194,7 +194,9 @@ static bool shows_new_base(const struct of_controller *controller, const struct 
         return excess > GROSS;
     double before =
         of_most(controller->mean_excess, excess_of(controller, &controller->before_cut));
-    return excess - reading->error > MARKED && before - excess < SLIGHT;
+    double depth = of_log2(controller->before_cut.running / reading->running);
+    return excess - reading->error > MARKED &&
+           before - excess < (excess > GROSS ? depth / 3 : SLIGHT);
 }
 
 /* Returns whether the base was markedly too high. */

@@ -79,7 +79,7 @@ STORM(widely_spread_costs, 90, .cores = 8, .work = 3, .wire = 1, .contention = 0
       .length = 1000)
 STORM(a_few_dear_queries, 90, .cores = 8, .work = 1, .wire = 1, .contention = 0.01, .dear = 0.03,
       .timeout = 500, .length = 1000)
-STORM(two_caches, 50, .cores = 8, .work = 1, .wire = 1, .contention = 0.01, .dear = 0.3,
+STORM(two_caches, 60, .cores = 8, .work = 1, .wire = 1, .contention = 0.01, .dear = 0.3,
       .two_caches = true, .timeout = 1000, .length = 600)
 STORM(bad_keys, 90, .cores = 8, .work = 3, .wire = 1, .contention = 0.01, .bad = 0.5, .length = 600)
 
