@@ -171,7 +171,7 @@ Test(outage, an_unsent_invalidation_says_so_and_is_sent_later)
 Test(outage, a_snapshot_does_not_bring_back_an_invalidated_value)
 {
     oneflight_redis *a = join();
-    EXPECT_ANSWER(begin(a, "key"), "v1");
+    expect_get(a, "key", NULL, "v1");
     server_run(&redis, "SAVE");
     put("key", "v2");
     cr_assert_eq(oneflight_redis_invalidate(a, "key", 3), ONEFLIGHT_OK);
