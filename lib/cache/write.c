@@ -27,6 +27,18 @@ static bool condition_holds(const oneflight_request *request, struct of_entry *o
     return !(request->flags & ONEFLIGHT_IF_ABSENT) || !of_servable(old, 0, now);
 }
 
+/* The entry is already dated, and adding a field would unset those times. */
+static bool make_room_for_tags(const oneflight_allocator *allocator, struct of_entry **entry)
+{
+    int64_t idle_at = of_entry_time(*entry, OF_IDLE_AT);
+    int64_t refresh_at = of_entry_time(*entry, OF_REFRESH_AT);
+    if (!of_entry_add_fields(allocator, entry, OF_TAGS))
+        return false;
+    of_entry_set_time(*entry, OF_IDLE_AT, idle_at);
+    of_entry_set_time(*entry, OF_REFRESH_AT, refresh_at);
+    return true;
+}
+
 /* Stores the value with the request's tags. If the request names none, the value takes over those
  * of the old entry, so that writing a row through does not hide it from its tags. */
 static enum of_put store_with_tags(struct setting *setting, struct of_shard *shard,
@@ -42,7 +54,7 @@ static enum of_put store_with_tags(struct setting *setting, struct of_shard *sha
     struct of_tagset *kept = old ? of_entry_tags(old) : NULL;
     if (kept && setting->now >= of_dead_at(store, old))
         kept = NULL; /* the result must not depend on whether a sweep has come by */
-    if (kept && !of_entry_add_fields(&store->allocator, &setting->entry, OF_TAGS))
+    if (kept && !make_room_for_tags(&store->allocator, &setting->entry))
         return OF_PUT_NO_MEMORY;
     return of_store_put(store, shard, &setting->key, setting->entry, old, kept, setting->now,
                         &setting->change);

@@ -38,6 +38,24 @@ TEST(set_keeps, the_tags_of_a_stale_value_and_of_a_missing_row_but_not_of_a_dead
     CHECK_EQ(stats().entries, 1);
 }
 
+TEST(set_keeps, tags_and_the_value_still_idles_out_and_is_refreshed)
+{
+    options.idle_ttl = MINUTE;
+    options.default_ttl = 100 * SECOND;
+    options.refresh_ahead = 0.5;
+    options.nonblocking_loader = true;
+    open_cache();
+    set_with(REQUEST("idle", TAGS("t")), "old");
+    set_with(REQUEST("used", TAGS("t")), "old");
+    set("idle", "new", 0);
+    set("used", "new", 0);
+    jump(55 * SECOND);
+    CHECK_VALUE(get("used"), HIT, "new");
+    CHECK_CACHED("used", "v1");
+    jump(15 * SECOND);
+    CHECK_ABSENT("idle");
+}
+
 TEST(set_keeps, no_tags_if_it_names_its_own_or_follows_an_invalidation)
 {
     open_cache();
