@@ -1,5 +1,5 @@
 add_executable(oneflight-stress audit.c budget.c environment.c gets.c loaders.c main.c operations.c
-    outcome.c plan.c random.c records.c round.c verdict.c visits.c writes.c)
+    origin.c outcome.c plan.c random.c records.c round.c verdict.c visits.c writes.c)
 oneflight_strict(oneflight-stress)
 target_link_libraries(oneflight-stress PRIVATE oneflight::testing)
 

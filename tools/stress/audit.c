@@ -29,7 +29,7 @@ static void count_load(const oneflight_load_info *load, void *count)
 
 uint64_t restarts_at_most(const oneflight_stats *stats)
 {
-    return stress.plan.jobs ? stats->joins : 0;
+    return stress.plan.jobs || stress.plan.options.refresh_ahead > 0 ? stats->joins : 0;
 }
 
 static uint64_t most_loads(const oneflight_stats *stats)
@@ -80,14 +80,16 @@ static const char *audit_counts(const oneflight_stats *stats)
         return "stale_hits in the stats is not the number of STALE results";
     if (!agrees(stats->rejected, gets_with(ONEFLIGHT_EBUSY)))
         return "rejected in the stats is not the number of EBUSY results";
-    if (stats->caller_timeouts != gets_with(ONEFLIGHT_ETIMEDOUT))
-        return "caller_timeouts in the stats is not the number of ETIMEDOUT results";
+    uint64_t timeouts = gets_with(ONEFLIGHT_ETIMEDOUT);
+    if (stats->caller_timeouts < timeouts ||
+        stats->caller_timeouts > timeouts + (stress.plan.options.stale_if_error ? stale : 0))
+        return "caller_timeouts in the stats is not the number of gets that ran out of time";
     if (!agrees(stats->caller_cancels, gets_with(ONEFLIGHT_ECANCELED)))
         return "caller_cancels in the stats is not the number of ECANCELED results";
     if (stats->not_present != counter_read(&stress.tally.not_present))
         return "not_present in the stats is not what oneflight_get_if_present gave";
     uint64_t failures = 0;
-    for (int status = ONEFLIGHT_ENOMEM; status < ONEFLIGHT_OK; status++)
+    for (int status = ONEFLIGHT_EUNAVAILABLE; status < ONEFLIGHT_OK; status++)
         failures += gets_with((oneflight_status)status);
     if (!agrees(stats->failed_gets, failures))
         return "failed_gets in the stats is not the number of negative statuses";
@@ -100,7 +102,7 @@ static uint64_t cost_of(const record *value)
 {
     uint64_t cost = (uint64_t)value->key->size + value->weight + ONEFLIGHT_ENTRY_OVERHEAD;
     for (unsigned tag = 0; tag < TAGS; tag++) {
-        if (value->tags >> tag & 1)
+        if (record_tags(value) >> tag & 1)
             cost += strlen(tag_names[tag]) + ONEFLIGHT_TAG_OVERHEAD;
     }
     return cost;
@@ -133,6 +135,8 @@ const char *audit_at_rest(void)
     oneflight_stats stats = read_stats();
     const char *complaint = audit_loads(&stats);
     if (!complaint)
+        complaint = origin_audit();
+    if (!complaint)
         complaint = audit_counts(&stats);
     return complaint ? complaint : audit_contents(&stats);
 }
@@ -144,8 +148,8 @@ static const char *audit_removals(const oneflight_stats *stats)
         if (counter_read(&stress.records[i].stored) && !counter_read(&stress.records[i].removals))
             return "a stored value left without a word to the listener";
     }
-    /* Remembered failures are in the stats, but are no values. */
-    if (options->not_found_ttl || options->error_ttl)
+    /* Remembered failures and the marks of private loads are in the stats, but are no values. */
+    if (options->not_found_ttl || options->error_ttl || stress.plan.privacy)
         return NULL;
     if (stats->evictions != counter_read(&stress.tally.removals[ONEFLIGHT_REMOVAL_EVICTED]) ||
         stats->expirations != counter_read(&stress.tally.removals[ONEFLIGHT_REMOVAL_EXPIRED]))
@@ -167,6 +171,8 @@ const char *audit_cleared(void)
 void audit_freed(void)
 {
     CHECK(!counter_read(&stress.running_loads), "oneflight_free returned while a load was running");
+    const char *complaint = origin_audit();
+    CHECK(!complaint, "%s after oneflight_free", complaint);
     CHECK(!counter_read(&stress.objects), "an object was never destroyed");
     CHECK(!counter_read(&stress.inputs), "an input was never released");
     CHECK(!counter_read(&stress.loader_threads), "a loader thread never ran on_thread_stop");

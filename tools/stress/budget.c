@@ -35,6 +35,10 @@ static oneflight_duration least_life(const oneflight_load *load, const load_outc
     oneflight_duration ttl = oneflight_load_ttl(load);
     if (options->cache_nothing || ttl < 0 || (outcome->oversize && plan_may_evict(chosen)))
         return 0;
+    /* A kept value is not stored again if it has left meanwhile, of which the listener hears late.
+     */
+    if (outcome->kept && options->on_remove)
+        return 0;
     if (outcome->status == ONEFLIGHT_OK)
         return shorten(ttl, options->ttl_jitter);
     /* The listener hears of values only, so the eviction of anything else could not be matched. */
@@ -83,7 +87,8 @@ void budget_load_ends(key *of, const oneflight_load *load, const load_outcome *o
 static cause cause_of(const key *of, const oneflight_load *load)
 {
     const last_load *last = &of->last;
-    if (!last->cached || counter_read(&stress.refusals) > last->refusals)
+    if (!last->cached || counter_read(&stress.refusals) > last->refusals ||
+        counter_read(&of->private_loads))
         return UNCACHED;
     int64_t due = oneflight_load_is_refresh(load, NULL) ? last->refresh_due : last->miss_due;
     if (oneflight_fake_clock_now(stress.clock) >= due)

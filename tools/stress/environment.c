@@ -60,8 +60,7 @@ static void on_remove(const void *name, size_t name_size, const void *data, size
     const plan *chosen = &stress.plan;
     key *of = key_named(name, name_size);
     record *value = value_check(of, data, size);
-    uint64_t removals = counter_add(&value->removals, 1);
-    CHECK(removals <= 1 + counter_read(&value->keeps), "the listener heard of a value twice");
+    CHECK(counter_add(&value->removals, 1) == 1, "the listener heard of a value twice");
     counter_raise(&value->removed_at, stamp());
     CHECK((unsigned)why <= ONEFLIGHT_REMOVAL_INVALIDATED, "a removal has no known reason");
     CHECK(why != ONEFLIGHT_REMOVAL_EVICTED || plan_may_evict(chosen),

@@ -149,6 +149,7 @@ static token *perhaps_token(void)
 /* What a request points to. It is on the stack, and gone as soon as the call returns. */
 typedef struct request_parts {
     input input;
+    counter in_use; /* the copies of the input that are retained, for a load within the call */
     const char *tags[TAGS];
 } request_parts;
 
@@ -181,9 +182,8 @@ static oneflight_duration any_timeout(void)
 
 static void describe(oneflight_request *request, request_parts *parts, const expectation *expected)
 {
-    *request = (oneflight_request)ONEFLIGHT_REQUEST_INIT;
-    request->key = expected->key->bytes;
-    request->key_size = expected->key->size;
+    *request = oneflight_request_for(expected->key->bytes, expected->key->size);
+    atomic_init(&parts->in_use, 0);
     request->ttl = any_ttl();
     loaders_equip(request, &parts->input, expected, choose_tags(request, parts->tags));
 }
@@ -201,13 +201,30 @@ static expectation prepare(oneflight_request *request, request_parts *parts, key
 
 /* ---- Blocking ---- */
 
+/* After a close no load is helped to finish, so a get that waits for that would never return. */
+static void perhaps_load_within_call(oneflight_request *request, request_parts *parts)
+{
+    if (request->timeout != ONEFLIGHT_FOREVER || request->cancel || stress.plan.closing ||
+        !one_in(4))
+        return;
+    request->flags |= ONEFLIGHT_LOAD_WITHIN_CALL;
+    parts->input.in_use = &parts->in_use;
+}
+
+static void check_unused(const request_parts *parts)
+{
+    CHECK(!counter_read(&parts->in_use), "a load within a call has outlasted that call");
+}
+
 static void get_blocking(key *of, oneflight_duration timeout, token *shared)
 {
     oneflight_request request;
     request_parts parts;
     expectation expected = prepare(&request, &parts, of, timeout, shared);
+    perhaps_load_within_call(&request, &parts);
     oneflight_result result;
     oneflight_status status = oneflight_get_with(stress.cache, &request, &result);
+    check_unused(&parts);
     conclude(&expected, status, &result);
     token_finish(shared, status == ONEFLIGHT_ECANCELED);
 }
@@ -239,10 +256,12 @@ void get_many(void)
         key *of = any_key();
         oneflight_duration timeout = any_timeout();
         expected[i] = prepare(&requests[i], &parts[i], of, timeout, one_in(3) ? NULL : shared);
+        perhaps_load_within_call(&requests[i], &parts[i]);
     }
     oneflight_status status = oneflight_get_many(stress.cache, requests, count, results);
     bool cancelled = false;
     for (size_t i = 0; i < count; i++) {
+        check_unused(&parts[i]);
         cancelled |= results[i].status == ONEFLIGHT_ECANCELED;
         conclude(&expected[i], status == ONEFLIGHT_OK ? results[i].status : status, &results[i]);
     }
@@ -253,6 +272,8 @@ void get_nested(void)
 {
     if (one_in(8))
         get_many();
+    else if (stress.plan.neighbour && one_in(3))
+        get_from_neighbour();
     else if (one_in(2))
         get_with();
     else

@@ -4,9 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_LOADS_OF_A_KEY = 4 };
+
 typedef struct query {
     struct query *next;
     oneflight_load *load;
+    bool lends;     /* its loader has called the cache */
+    uint64_t owner; /* for its outcome's record */
     key *key;
     unsigned given_tags;
     uint64_t began;
@@ -24,6 +28,8 @@ static bool retain_input(void *copy)
     given->retained = need(malloc(sizeof *given->retained));
     *given->retained = key_index(given->key);
     counter_add(&stress.inputs, 1);
+    if (given->in_use)
+        counter_add(given->in_use, 1);
     return true;
 }
 
@@ -33,6 +39,8 @@ static void release_input(void *copy)
     CHECK(given->retained, "an input was released twice, or without a retain");
     free(given->retained);
     given->retained = NULL;
+    if (given->in_use)
+        counter_add(given->in_use, -1);
     counter_add(&stress.inputs, -1);
 }
 
@@ -42,7 +50,7 @@ static void check_tags(const query *running, const input *given)
     const record *old = running->previous;
     if (!oneflight_load_is_refresh(running->load, NULL))
         CHECK(tags == given->tags, "a load does not carry the tags of its leader");
-    else if (old && !counter_read(&old->keeps))
+    else if (old && !old->inherits && !counter_read(&old->keeps))
         CHECK(tags == (given->tags | (old->tags & ~old->added_tags)),
               "a refresh does not carry the tags of the old value and of its get");
     else
@@ -59,12 +67,16 @@ static void check_input(const query *running)
     CHECK(size == sizeof *given && given->key == running->key && given->retained &&
               *given->retained == key_index(running->key),
           "the load of key %u has the wrong input", key_index(running->key));
-    check_tags(running, given);
+    /* A load that is beaten before it starts takes the tags of the get that revives it. */
+    bool overtaken = writes_to(running->key, ALL_TAGS, false) > given->writes_ended;
+    if (!overtaken)
+        check_tags(running, given);
     if (running->previous)
         age_check(&given->floors, running->previous, "a loader a previous value");
     CHECK(!oneflight_load_beaten(running->load) ||
               writes_to(running->key, ALL_TAGS, false) > given->writes_ended ||
-              counter_read(&stress.close_begun) || stress.plan.faults,
+              counter_read(&running->key->private_loads) || counter_read(&stress.close_begun) ||
+              stress.plan.faults,
           "the load of key %u was beaten without a write", key_index(running->key));
 }
 
@@ -86,6 +98,23 @@ static record *previous_of(const query *running)
     return data ? value_check(running->key, data, size) : NULL;
 }
 
+/* A load that has started never comes back to life. So if two are live now, both were when the
+ * second began. Nested and private loads do not wait for their key's other loads. */
+static void check_crowd(const key *of, const oneflight_load *load)
+{
+    unsigned in_time = 1;
+    bool two_live = false;
+    for (const query *other = of->queries; other; other = other->next) {
+        two_live |= is_live(other->load) && is_live(load);
+        in_time += oneflight_load_time_left(other->load) > 0;
+    }
+    if (counter_read(&of->private_loads))
+        return;
+    CHECK(!two_live, "key %u has two live loads", key_index(of));
+    CHECK(stress.plan.nesting || in_time <= MOST_LOADS_OF_A_KEY || !oneflight_load_time_left(load),
+          "key %u has %u loads at once", key_index(of), in_time);
+}
+
 static query *query_begin(oneflight_load *load)
 {
     const plan *chosen = &stress.plan;
@@ -105,16 +134,14 @@ static query *query_begin(oneflight_load *load)
     CHECK(!oneflight_load_is_refresh(load, NULL) || plan_may_refresh(chosen),
           "a refresh ran that no option asked for");
 
-    /* Gets made inside loaders are exempt from max_loads. */
-    uint64_t at_once = counter_add(&stress.running_loads, 1);
-    CHECK(chosen->nesting || !chosen->options.max_loads || at_once <= chosen->options.max_loads,
+    counter_add(&stress.running_loads, 1);
+    uint64_t permits = counter_add(&stress.load_permits, 1);
+    CHECK(!chosen->options.max_loads || permits <= chosen->options.max_loads,
           "more than max_loads loads ran at once");
 
-    /* A load never comes back to life. So if both are live now, both were when this one began. */
     key *of = running->key;
     pthread_mutex_lock(&of->mutex);
-    for (const query *other = of->queries; other; other = other->next)
-        CHECK(!is_live(other->load) || !is_live(load), "key %u has two live loads", key_index(of));
+    check_crowd(of, load);
     running->next = of->queries;
     of->queries = running;
     budget_load_begins(of, load);
@@ -122,9 +149,10 @@ static query *query_begin(oneflight_load *load)
     return running;
 }
 
-static record *outcome_new(const query *running)
+static record *outcome_new(const query *running, const key *of)
 {
-    record *outcome = record_new(running->key, tags_of(running->load));
+    record *outcome = record_new(of, tags_of(running->load));
+    outcome->owner = running->owner;
     outcome->added_tags = outcome->tags & ~running->given_tags;
     counter_raise(&outcome->born, running->began);
     return outcome;
@@ -133,6 +161,7 @@ static record *outcome_new(const query *running)
 static oneflight_status keep_value(query *running)
 {
     record *value = running->previous;
+    running->outcome.kept = true;
     counter_add(&value->keeps, 1);
     counter_raise(&value->born, running->began);
     record_ttl(value, oneflight_load_ttl(running->load));
@@ -143,16 +172,36 @@ static oneflight_status keep_value(query *running)
     return status;
 }
 
+static record *value_new(const query *running, const key *of)
+{
+    record *value = outcome_new(running, of);
+    record_ttl(value, oneflight_load_ttl(running->load));
+    value->deadline = running->outcome.deadline;
+    value->stale_limit = oneflight_load_stale_limit(running->load);
+    return value;
+}
+
+/* It reserves half of the bytes first, and those have to survive the second reservation. */
+static oneflight_status fill_in_place(oneflight_load *load, const unsigned char *bytes, size_t size)
+{
+    size_t filled = 0;
+    for (size_t wanted = size / 2; filled < size; filled = wanted, wanted = size) {
+        unsigned char *room = oneflight_load_reserve(load, wanted);
+        CHECK(room || stress.plan.faults, "a reservation failed with memory to spare");
+        if (!room)
+            return ONEFLIGHT_ENOMEM;
+        memcpy(room + filled, bytes + filled, wanted - filled);
+    }
+    return ONEFLIGHT_OK;
+}
+
 static oneflight_status give_value(query *running)
 {
     oneflight_load *load = running->load;
     if (stress.plan.jobs && running->previous && one_in(3))
         return keep_value(running);
-    record *value = outcome_new(running);
-    record_ttl(value, oneflight_load_ttl(load));
-    value->deadline = running->outcome.deadline;
-    value->stale_limit = oneflight_load_stale_limit(load);
-    running->outcome.oversize = false;
+    record *value = value_new(running, running->key);
+    running->outcome.oversize = running->outcome.kept = false;
     if (one_in(3)) {
         void *object = object_new(value);
         running->outcome.oversize = value->weight == plan_oversize(&stress.plan);
@@ -160,12 +209,39 @@ static oneflight_status give_value(query *running)
     }
     unsigned char bytes[MAX_VALUE];
     value_write(value, bytes);
-    return oneflight_load_set(load, bytes, value->size);
+    return one_in(4) ? fill_in_place(load, bytes, value->size)
+                     : oneflight_load_set(load, bytes, value->size);
+}
+
+/* The row is as old as the load, so the reads will tell if it has undone a write. */
+static void offer_row(const query *running)
+{
+    key *of = any_key();
+    record *row = value_new(running, of);
+    unsigned char bytes[MAX_VALUE];
+    value_write(row, bytes);
+    counter_add(&of->renewals.begun, 1);
+    oneflight_status status =
+        oneflight_load_also_set(running->load, of->bytes, of->size, bytes, row->size);
+    counter_add(&of->renewals.ended, 1);
+    CHECK(status == ONEFLIGHT_OK || lacked_memory(status), "also_set gave \"%s\"",
+          oneflight_strerror(status));
+}
+
+/* Only a load with an input knows whose it is. Most keys stay shared, and keep their budget. */
+static void perhaps_make_private(query *running)
+{
+    const input *given = oneflight_load_input(running->load, NULL);
+    if (!stress.plan.privacy || !given || key_index(running->key) % 3 || !one_in(3))
+        return;
+    running->owner = given->get;
+    counter_add(&running->key->private_loads, 1);
+    oneflight_load_set_private(running->load, one_in(2) ? 0 : milliseconds_up_to(10));
 }
 
 static oneflight_status give_failure(const query *running)
 {
-    int code = record_number(outcome_new(running));
+    int code = record_number(outcome_new(running, running->key));
     char message[32];
     snprintf(message, sizeof message, "%d went wrong", code);
     return oneflight_load_fail(running->load, code, message);
@@ -200,6 +276,9 @@ static oneflight_status answer(query *running, oneflight_status status)
 {
     oneflight_load *load = running->load;
     perhaps_add_tag(load);
+    perhaps_make_private(running);
+    if (status == ONEFLIGHT_ELOAD && one_in(20))
+        oneflight_load_pause_origin(load, milliseconds_up_to(3));
     if (status == ONEFLIGHT_NOT_FOUND)
         counter_raise(&running->key->missing_at, running->began);
     if (status == ONEFLIGHT_ELOAD)
@@ -218,6 +297,8 @@ static oneflight_status answer(query *running, oneflight_status status)
     status = give_value(running);
     if (one_in(20))
         status = one_in(2) ? give_value(running) : give_failure(running);
+    if (stress.plan.jobs && one_in(4))
+        offer_row(running);
     return status;
 }
 
@@ -236,6 +317,8 @@ static oneflight_status query_end(query *running, oneflight_status status)
         link = &(*link)->next;
     *link = running->next;
     pthread_mutex_unlock(&of->mutex);
+    if (!running->lends)
+        counter_add(&stress.load_permits, -1);
     free(running);
     counter_add(&stress.running_loads, -1);
     return status;
@@ -244,6 +327,14 @@ static oneflight_status query_end(query *running, oneflight_status status)
 static void on_query_finished(oneflight_load *load, oneflight_status status, void *running)
 {
     oneflight_load_finish(load, query_end(running, status));
+}
+
+/* The hook runs when the origin's call is already over. Setting it can fail for want of memory. */
+static void end_query_in_hook(query *running)
+{
+    oneflight_status status;
+    while ((status = oneflight_load_on_finish(running->load, on_query_finished, running)))
+        CHECK(lacked_memory(status), "on_finish gave \"%s\"", oneflight_strerror(status));
 }
 
 /* ---- Loaders ---- */
@@ -259,11 +350,17 @@ static oneflight_status load_one(oneflight_load *load, void *unused)
     const plan *chosen = &stress.plan;
     bool may_block = !chosen->options.nonblocking_loader;
     if (may_block && !chosen->calm && !chosen->options.interceptor && !self.must_survive &&
-        !self.depth && one_in(100))
+        !self.depth && one_in(100)) {
+        counter_add(&stress.exits, 1);
         pthread_exit(NULL);
+    }
 
+    call_begin();
     query *running = query_begin(load);
+    call_end();
     if (reentry_begin(4)) {
+        running->lends = true;
+        counter_add(&stress.load_permits, -1);
         if (may_block && !one_in(4))
             get_nested();
         else
@@ -271,7 +368,7 @@ static oneflight_status load_one(oneflight_load *load, void *unused)
         reentry_end();
     }
     if (goes_pending()) {
-        oneflight_load_on_finish(load, on_query_finished, running);
+        end_query_in_hook(running);
         return oneflight_fake_db_stepped_loader(load, any_replica());
     }
     oneflight_status status = query_end(running, oneflight_fake_db_loader(load, any_replica()));
@@ -285,24 +382,38 @@ static void begin_queries(oneflight_load *const *loads, size_t count)
 {
     CHECK(count > 0, "a batch is empty");
     for (size_t i = 0; i < count; i++)
-        oneflight_load_on_finish(loads[i], on_query_finished, query_begin(loads[i]));
+        end_query_in_hook(query_begin(loads[i]));
 }
 
-static void load_batch(oneflight_load *const *loads, size_t count, void *unused)
+static void begin_batch(oneflight_load *const *loads, size_t count)
 {
-    (void)unused;
+    size_t most = stress.plan.options.max_batch_size;
+    CHECK(!most || count <= most, "a batch has more than max_batch_size keys");
+    call_begin();
     begin_queries(loads, count);
+    call_end();
+}
+
+static void ask_database(oneflight_load *const *loads, size_t count)
+{
     if (goes_pending())
         oneflight_fake_db_stepped_batch_loader(loads, count, any_replica());
     else
         oneflight_fake_db_batch_loader(loads, count, any_replica());
 }
 
+static void load_batch(oneflight_load *const *loads, size_t count, void *unused)
+{
+    (void)unused;
+    begin_batch(loads, count);
+    ask_database(loads, count);
+}
+
 /* For ONEFLIGHT_BATCH_DONE_ON_RETURN. It may leave out the last load. */
 static void load_batch_before_returning(oneflight_load *const *loads, size_t count, void *unused)
 {
     (void)unused;
-    begin_queries(loads, count);
+    begin_batch(loads, count);
     if (!stress.plan.calm && one_in(3))
         count--;
     if (count > 0)
@@ -322,8 +433,10 @@ static void proceed_later(task *job)
 
 static void intercept(oneflight_load *const *loads, size_t count, void *unused)
 {
+    (void)unused;
     if (one_in(4)) {
-        load_batch(loads, count, unused);
+        begin_queries(loads, count);
+        ask_database(loads, count);
     } else if (one_in(2)) {
         oneflight_load_proceed(loads, count);
     } else {
@@ -356,6 +469,7 @@ void loaders_equip(oneflight_request *request, input *storage, const expectation
     if (one_in(3))
         return;
     *storage = (input){.key = expected->key,
+                       .get = expected->began,
                        .writes_ended = writes_to(expected->key, ALL_TAGS, true),
                        .tags = tags,
                        .floors = expected->hard};

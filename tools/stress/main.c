@@ -152,7 +152,7 @@ static void print_summary(const tally *total)
     printf("%12" PRIu64 "  conflicts\n", counter_read(&total->conflicts));
     for (size_t i = ONEFLIGHT_SOURCE_HIT; i < SOURCES; i++)
         printf("%12" PRIu64 "  %s\n", counter_read(&total->sources[i]), sources[i]);
-    for (int status = ONEFLIGHT_NOT_FOUND; status >= ONEFLIGHT_ENOMEM; status--) {
+    for (int status = ONEFLIGHT_NOT_FOUND; status >= ONEFLIGHT_EUNAVAILABLE; status--) {
         uint64_t gets = counter_read(&total->statuses[status_index(status)]);
         if (gets)
             printf("%12" PRIu64 "  gets: %s\n", gets, oneflight_strerror(status));

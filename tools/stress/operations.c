@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { OUTAGE_ODDS = 100, QUERIES_IN_OUTAGE = 12 };
+
 /* ---- The whole cache ---- */
 
 static void resize(void)
@@ -60,6 +62,11 @@ static void read_stats(void)
     oneflight_stats stats = ONEFLIGHT_STATS_INIT;
     CHECK(oneflight_get_stats(stress.cache, &stats) == ONEFLIGHT_OK, "get_stats failed");
     CHECK(stats.hits + restarts_at_most(&stats) >= hits, "the stats have lost hits");
+    if (!stress.plan.max_calls || stress.plan.nesting)
+        return;
+    oneflight_origin_stats origin = ONEFLIGHT_ORIGIN_STATS_INIT;
+    oneflight_origin_get_stats(stress.plan.options.origin, &origin);
+    CHECK(origin.running <= stress.plan.max_calls, "the origin has given out too many permits");
 }
 
 static void format_metrics(void)
@@ -90,13 +97,22 @@ static void step_database(void)
     oneflight_fake_db_step(any_replica());
 }
 
+/* It lasts for enough queries that the origin's breaker can notice it. */
+static void begin_outage(void)
+{
+    for (unsigned i = 0; i < REPLICAS; i++)
+        oneflight_fake_db_fail_next(stress.replicas[i], QUERIES_IN_OUTAGE, "the server is down");
+}
+
 static void upset_database(void)
 {
     if (stress.plan.calm)
         return;
     const key *of = any_key();
     oneflight_fake_db *db = any_replica();
-    if (one_in(2))
+    if (stress.plan.max_calls && one_in(OUTAGE_ODDS))
+        begin_outage();
+    else if (one_in(2))
         oneflight_fake_db_fail_next(db, 1, "the connection dropped");
     else if (one_in(4))
         oneflight_fake_db_remove(db, of->bytes, of->size);
@@ -127,6 +143,7 @@ static const struct {
     {get_plain, 200, WAITS},
     {get_with, 200, WAITS},
     {get_many, 40, WAITS},
+    {get_from_neighbour, 80, WAITS},
     {get_in_event_loop, 15, WAITS},
     {get_and_give_up, 10, WAITS},
     {get_on_doomed_thread, 4, WAITS},
@@ -143,6 +160,7 @@ static const struct {
     {resize, 6, READS},
     {set, 80, WRITES},
     {set_if_absent, 20, WRITES},
+    {amend, 20, WRITES},
     {write_if_same, 40, WRITES},
     {touch, 30, WRITES},
     {refresh, 30, WRITES},

@@ -49,7 +49,7 @@ void age_check(const floors *since, const record *outcome, const char *what)
     CHECK(born > since->key, "key %u gave %s older than a completed write", key_index(outcome->key),
           what);
     for (unsigned tag = 0; tag < TAGS; tag++) {
-        CHECK(!(outcome->tags >> tag & 1) || born > since->tags[tag],
+        CHECK(!(record_tags(outcome) >> tag & 1) || born > since->tags[tag],
               "key %u gave %s older than a completed write to its tag", key_index(outcome->key),
               what);
     }
@@ -77,9 +77,14 @@ static void check_cached(const expectation *expected, const oneflight_result *re
     counter_raise(&value->stored, 1);
 
     if (result->source == ONEFLIGHT_SOURCE_STALE) {
+        uint64_t born = counter_read(&value->born);
         oneflight_duration overdue = expected->clock - result->expires_at;
-        /* While this get waited for a beaten load, another may have kept the value. */
-        CHECK(kept || result->expires_at <= now, "a value was called stale before its expiry");
+        /* While this get waited, a load may have kept the value. Or a set stored it, and a refresh
+         * then revived this get's load, whose failure it now covers. */
+        bool set_meanwhile = options->stale_if_error && plan_may_refresh(&stress.plan) &&
+                             (!born || born > expected->began);
+        CHECK(kept || set_meanwhile || result->expires_at <= now,
+              "a value was called stale before its expiry");
         CHECK(overdue < options->stale_while_revalidate || overdue < options->stale_if_error,
               "a stale value was served outside its window");
         CHECK(kept || (overdue < value->stale_limit && value->stale_limit > 0),
@@ -87,17 +92,24 @@ static void check_cached(const expectation *expected, const oneflight_result *re
         return;
     }
     CHECK(expected->clock < result->expires_at, "an expired value was a hit");
-    uint64_t removed_at = counter_read(&value->removed_at);
-    CHECK(kept || !removed_at || removed_at > expected->began,
-          "a value was a hit after its removal");
     if (!kept)
         check_not_idle(expected, value);
+}
+
+static void check_owner(const expectation *expected, const record *outcome)
+{
+    CHECK(!outcome->owner || outcome->owner == expected->began,
+          "a private outcome of key %u reached another get", key_index(outcome->key));
 }
 
 static void check_value(const expectation *expected, const oneflight_result *result)
 {
     record *value = value_check(expected->key, result->data, result->size);
     bool stale = result->source == ONEFLIGHT_SOURCE_STALE;
+    uint64_t removed_at = counter_read(&value->removed_at);
+    CHECK(!removed_at || removed_at > expected->began,
+          "a get received a value that the listener had heard of before it began");
+    check_owner(expected, value);
     age_check(&expected->hard, value, "a value");
     if (!stale)
         age_check(&expected->soft, value, "as fresh a value");
@@ -116,6 +128,7 @@ static void check_failure(const expectation *expected, const oneflight_result *r
     bool no_memory_for_it = stress.plan.faults && !*result->error_message;
     CHECK(no_memory_for_it || strtol(result->error_message, NULL, 10) == result->error_code,
           "an error's message does not belong to its code");
+    check_owner(expected, failure);
     age_check(&expected->soft, failure, "an error");
 }
 
@@ -142,7 +155,13 @@ static bool has_cause(const expectation *expected, const oneflight_result *resul
     case ONEFLIGHT_EDEADLK:
         return expected->nested;
     case ONEFLIGHT_EBUSY:
-        return options->max_queued_loads || options->max_waiters;
+        if (result->source == ONEFLIGHT_SOURCE_NONE)
+            return options->max_queued_loads || options->max_waiters;
+        /* Its load was shed, or found the queue full behind the interceptor. */
+        return !hit && (options->load_timeout != ONEFLIGHT_FOREVER ||
+                        (options->origin && options->interceptor && options->max_queued_loads));
+    case ONEFLIGHT_EUNAVAILABLE:
+        return options->origin && !chosen->calm && !hit && !result->error_code;
     case ONEFLIGHT_ECLOSED:
         return counter_read(&stress.close_begun);
     case ONEFLIGHT_ENOMEM:

@@ -49,8 +49,9 @@ static void choose_bounds(plan *chosen)
     options->eviction = below(ONEFLIGHT_EVICTION_RECENCY + 1);
 }
 
-static void choose_shield(oneflight_options *options)
+static void choose_shield(plan *chosen)
 {
+    oneflight_options *options = &chosen->options;
     options->refresh_ahead = one_in(3) ? (1 + below(10)) / 10.0 : 0;
     options->ttl_jitter = one_in(3) ? (1 + below(10)) / 10.0 : 0;
     options->stale_while_revalidate = perhaps_milliseconds(200);
@@ -58,10 +59,21 @@ static void choose_shield(oneflight_options *options)
     options->stale_if_slow = options->stale_if_error && one_in(2) ? milliseconds_up_to(4) : 0;
     options->not_found_ttl = perhaps_milliseconds(50);
     options->error_ttl = perhaps_milliseconds(30);
-    if (options->max_loads && one_in(2))
+    if ((options->max_loads || chosen->max_calls) && one_in(2))
         options->max_queued_loads = 1 + below(8);
     if (one_in(4))
         options->max_waiters = 1 + below(8);
+}
+
+static void choose_origin(plan *chosen)
+{
+    oneflight_options *options = &chosen->options;
+    chosen->max_calls = ONE_OF(0, 0, 0, 1, 3, 64);
+    chosen->min_calls = chosen->max_calls && one_in(2) ? 1 : chosen->max_calls;
+    if (options->batch_loader && one_in(2)) {
+        options->max_batch_size = ONE_OF(1, 2, 5, 100);
+        options->batch_delay = perhaps_milliseconds(2);
+    }
 }
 
 static void choose_trouble(plan *chosen, unsigned keys)
@@ -71,6 +83,7 @@ static void choose_trouble(plan *chosen, unsigned keys)
     if (keys)
         chosen->keys = keys;
     chosen->jobs = !one_in(3);
+    chosen->privacy = chosen->jobs && one_in(3);
     chosen->refreshing = one_in(3);
     options->idle_ttl = chosen->jobs ? perhaps_milliseconds(40) : 0;
     chosen->writes = ONE_OF(2, 20, 100, 100);
@@ -85,7 +98,7 @@ static void choose_trouble(plan *chosen, unsigned keys)
         options->load_timeout = milliseconds_up_to(60);
     choose_bounds(chosen);
     if (!one_in(4))
-        choose_shield(options);
+        choose_shield(chosen);
 }
 
 plan plan_make(uint64_t seed, unsigned threads, unsigned keys)
@@ -109,11 +122,16 @@ plan plan_make(uint64_t seed, unsigned threads, unsigned keys)
     chosen.stepped = options->nonblocking_loader ? 100 : ONE_OF(0, 30);
     loaders_install(options);
     environment_install(options);
+    choose_origin(&chosen);
 
     if (chosen.calm)
         chosen.keys = 500;
     else
         choose_trouble(&chosen, keys);
+    if (!chosen.faults && one_in(2))
+        options->allocator = NULL; /* the library's own arenas */
+    /* After a close the first cache's loads keep their permits until the round is over. */
+    chosen.neighbour = chosen.max_calls && !chosen.closing && one_in(2);
     return chosen;
 }
 
@@ -146,7 +164,11 @@ void plan_print(const plan *chosen, FILE *out)
     PRINT(number, chosen, writes);
     PRINT(number, chosen, faults);
     PRINT(number, chosen, yields);
+    PRINT(number, chosen, min_calls);
+    PRINT(number, chosen, max_calls);
+    PRINT(flag, chosen, neighbour);
     PRINT(flag, chosen, jobs);
+    PRINT(flag, chosen, privacy);
     PRINT(flag, chosen, refreshing);
     PRINT(flag, chosen, calm);
     PRINT(flag, chosen, nesting);
@@ -163,6 +185,7 @@ void plan_print(const plan *chosen, FILE *out)
     PRINT(duration, options, idle_ttl);
     PRINT(duration, options, not_found_ttl);
     PRINT(duration, options, error_ttl);
+    PRINT(duration, options, batch_delay);
     PRINT(number, options, refresh_ahead);
     PRINT(number, options, ttl_jitter);
     print_number(out, "max_loader_threads", (double)options->max_loader_threads);
@@ -171,11 +194,13 @@ void plan_print(const plan *chosen, FILE *out)
     print_number(out, "max_loads", (double)options->max_loads);
     print_number(out, "max_queued_loads", (double)options->max_queued_loads);
     print_number(out, "max_waiters", (double)options->max_waiters);
+    print_number(out, "max_batch_size", (double)options->max_batch_size);
     print_number(out, "eviction", (double)options->eviction);
     print_number(out, "flags", (double)options->flags);
     PRINT(flag, options, cache_nothing);
     PRINT(flag, options, nonblocking_loader);
     PRINT(flag, options, manual_maintenance);
+    PRINT(flag, options, allocator);
     PRINT(flag, options, on_remove);
     PRINT(flag, options, on_thread_start);
     PRINT(flag, options, batch_loader);

@@ -111,6 +111,11 @@ void record_ttl(record *value, oneflight_duration ttl)
         counter_raise(&value->ttl, (uint64_t)ttl);
 }
 
+unsigned record_tags(const record *value)
+{
+    return value->tags | (unsigned)counter_read(&value->inherited);
+}
+
 unsigned tag_bit(const char *name)
 {
     for (unsigned tag = 0; tag < TAGS; tag++) {

@@ -168,7 +168,8 @@ static void run_workers(double deadline)
     pthread_barrier_destroy(&all.start);
 }
 
-/* The clock stands still, so no timeout can hide a caller or a load that was forgotten. */
+/* The clock stands still, so no timeout can hide a caller or a load that was forgotten. Only loads
+ * that wait for others to share their call need it to move. */
 static void settle(const char *(*audit)(void))
 {
     progress("maintenance or an audit does not return");
@@ -177,6 +178,8 @@ static void settle(const char *(*audit)(void))
         const char *complaint = audit();
         if (!complaint)
             return;
+        if (stress.plan.options.max_batch_size)
+            oneflight_fake_clock_advance(stress.clock, ONEFLIGHT_MILLISECOND);
         awaiting(complaint);
         pause_briefly();
     }
@@ -223,10 +226,12 @@ static void set_up(const plan *chosen)
         }
     }
 
-    const char *refusal = oneflight_options_check(&chosen->options);
+    origin_open();
+    const oneflight_options *options = &stress.plan.options;
+    const char *refusal = oneflight_options_check(options);
     CHECK(!refusal, "valid options were refused: %s", refusal);
     oneflight_status status;
-    while ((status = oneflight_new(&chosen->options, &stress.cache)) != ONEFLIGHT_OK) {
+    while ((status = oneflight_new(options, &stress.cache)) != ONEFLIGHT_OK) {
         CHECK(status == ONEFLIGHT_ENOMEM && chosen->faults, "oneflight_new gave \"%s\"",
               oneflight_strerror(status));
         audit_freed();
@@ -235,6 +240,7 @@ static void set_up(const plan *chosen)
 
 static void tear_down(void)
 {
+    origin_close();
     oneflight_queue_free(stress.queue);
     for (unsigned i = 0; i < REPLICAS; i++)
         oneflight_fake_db_free(stress.replicas[i]);
@@ -255,6 +261,7 @@ void round_run(const plan *chosen, double deadline)
     if (chosen->closing)
         close_cache();
     settle(audit_open_work);
+    neighbour_free();
     if (!chosen->closing) {
         settle(audit_at_rest);
         oneflight_clear(stress.cache);

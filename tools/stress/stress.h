@@ -29,7 +29,7 @@ enum {
     MAX_VALUE = 300,
     MANY_KEYS = 5000,   /* enough for the cache to split its policy into partitions */
     SET_MANY_SHARE = 8, /* set_many writes one key in this many */
-    STATUSES = ONEFLIGHT_PENDING - ONEFLIGHT_ENOMEM + 1,
+    STATUSES = ONEFLIGHT_PENDING - ONEFLIGHT_EUNAVAILABLE + 1,
     SOURCES = ONEFLIGHT_SOURCE_STALE + 1
 };
 
@@ -72,7 +72,11 @@ typedef struct plan {
     unsigned keys_wanted; /* from --keys, or 0 */
     uint64_t operations;
     oneflight_options options;
-    bool jobs;        /* values are also touched, expired, kept and written under conditions */
+    /* The bounds of the origin's limit. There is no origin if they are 0. */
+    unsigned min_calls, max_calls;
+    bool neighbour; /* a second cache shares the origin */
+    bool jobs;    /* values are also touched, expired, kept, offered and written under conditions */
+    bool privacy; /* some loads are private */
     bool refreshing;  /* oneflight_refresh is called */
     bool calm;        /* nothing fails, expires or is written, so a key may load only once */
     bool nesting;     /* loaders, callbacks, listeners and destructors call the cache */
@@ -104,11 +108,12 @@ typedef struct key {
     char bytes[MAX_KEY];
     size_t size;
     calls writes;
-    calls renewals; /* touches and refreshes, which change when it loads but beat no load */
+    calls renewals; /* touches, refreshes and offered rows change when it loads, but beat no load */
     calls uses;     /* whatever idle_ttl counts as one */
     counter used_until, longest_touch; /* on the clock */
     counter missing_at;                /* the latest start of a load that found no row */
     counter evictions, early_loads;
+    counter private_loads; /* after one, several loads of the key may be live side by side */
     pthread_mutex_t mutex; /* for the rest */
     struct query *queries; /* its loads that are running */
     last_load last;
@@ -120,6 +125,9 @@ typedef struct record {
     unsigned tags, added_tags; /* one bit each; `tags` has both kinds */
     size_t size, weight;
     bool is_object, was_set;
+    bool inherits;     /* it was set without tags, and so has those of the value before it */
+    counter inherited; /* those of them that are known */
+    uint64_t owner;    /* if it is private, the stamp of the one get that may receive it */
     int64_t deadline;
     oneflight_duration stale_limit;
     struct async_get *get;
@@ -151,6 +159,7 @@ typedef struct round_state {
     oneflight_cache *cache;
     oneflight_fake_clock *clock;
     oneflight_fake_db *replicas[REPLICAS];
+    oneflight_cache *neighbour;
     oneflight_queue *queue;
     key *keys;
     record *records;
@@ -165,6 +174,9 @@ typedef struct round_state {
     counter close_begun, close_ended, winding_down, freed;
     counter open_work; /* see work_begin() */
     counter running_loads, inputs, objects, blocks, loader_threads;
+    /* The running loads and calls that have not lent their permits to nested loads. */
+    counter load_permits, call_permits;
+    counter calls_made, exits;
     tally tally;
 } round_state;
 
@@ -183,7 +195,7 @@ extern _Thread_local thread_state self;
 
 static inline size_t status_index(oneflight_status status)
 {
-    return (size_t)(status - ONEFLIGHT_ENOMEM);
+    return (size_t)(status - ONEFLIGHT_EUNAVAILABLE);
 }
 
 /* random.c: each thread has a sequence of its own. */
@@ -246,6 +258,8 @@ record *record_numbered(int number);
 int record_number(const record *of);
 /* Notes a TTL that the value is being given. */
 void record_ttl(record *value, oneflight_duration ttl);
+/* The tags that the value is known to have. */
+unsigned record_tags(const record *value);
 /* The bit of a tag that the cache has named. */
 unsigned tag_bit(const char *name);
 /* The calls that may have changed the key, if it carries these tags: all so far, or those that have
@@ -291,7 +305,7 @@ typedef struct load_outcome {
     oneflight_status status;
     unsigned tags;
     int64_t deadline;
-    bool oversize;
+    bool oversize, kept;
     uint64_t refusals; /* at its start */
 } load_outcome;
 void budget_load_begins(key *of, const oneflight_load *load);
@@ -304,9 +318,24 @@ bool is_live(const oneflight_load *load);
 /* environment.c: the allocator, clock, listener and thread hooks. */
 void environment_install(oneflight_options *options);
 
+/* origin.c: the origin, its permits, and a second cache that shares it. */
+/* This sets the origin in the plan's options. */
+void origin_open(void);
+void origin_close(void);
+/* These bracket a call of a loader, or the part of it in which it surely has its permit and has not
+ * lent that to a nested load. */
+void call_begin(void);
+void call_end(void);
+void get_from_neighbour(void);
+void neighbour_free(void);
+/* What is wrong with an origin whose caches have come to rest, or NULL. */
+const char *origin_audit(void);
+
 /* loaders.c */
 typedef struct input {
     const key *key;
+    uint64_t get;    /* the stamp of its get */
+    counter *in_use; /* for ONEFLIGHT_LOAD_WITHIN_CALL, on that get's stack; otherwise NULL */
     uint64_t writes_ended;
     unsigned tags;
     floors floors;
@@ -344,6 +373,7 @@ void refusal_check(const char *call, oneflight_status status, bool allocates);
 void set(void);
 void set_many(void);
 void set_if_absent(void);
+void amend(void);
 void write_if_same(void);
 void touch(void);
 void invalidate(void);
@@ -363,8 +393,7 @@ void close_cache(void);
 const char *audit_at_rest(void);
 const char *audit_cleared(void);
 void audit_freed(void);
-/* A get that an added tag makes start over may then hit, lead or be refused, but counts as a
- * join. */
+/* A joiner that has to start over may then hit, lead or be refused, but it counts as a join. */
 uint64_t restarts_at_most(const oneflight_stats *stats);
 
 #endif

@@ -19,15 +19,18 @@ static bool check_entry(const oneflight_entry_info *entry, void *context)
         reentry_end();
     }
 
-    const record *value = value_check(of, entry->data, entry->size);
+    record *value = value_check(of, entry->data, entry->size);
     CHECK(entry->is_object == value->is_object && entry->key[entry->key_size] == '\0',
           "a visit describes its entry wrongly");
     CHECK(entry->expires_at > all->watched.clock, "an expired value was visited");
-    unsigned tags = 0;
+    unsigned tags = 0, known = record_tags(value);
     for (size_t i = 0; i < entry->tag_count; i++)
         tags |= tag_bit(entry->tags[i]);
-    CHECK(counter_read(&value->keeps) ? (tags & value->tags) == value->tags : tags == value->tags,
+    bool kept = counter_read(&value->keeps);
+    CHECK(kept || (value->inherits && !known) ? (tags & known) == known : tags == known,
           "a visited value has the wrong tags");
+    if (value->inherits && !kept)
+        counter_raise(&value->inherited, tags);
     if (of == all->watched.key)
         age_check(&all->watched.soft, value, "a visitor a value");
     return true;

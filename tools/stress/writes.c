@@ -57,6 +57,7 @@ static oneflight_status set_somehow(record *value, oneflight_request request)
     request.key_size = of->size;
     if (!plain)
         value->tags = choose_tags(&request, names);
+    value->inherits = !value->tags;
     if (one_in(3)) {
         void *object = object_new(value);
         return plain ? oneflight_set_object(stress.cache, of->bytes, of->size, object,
@@ -79,13 +80,14 @@ static oneflight_status set_key(key *of, oneflight_duration ttl, uint64_t flags,
     request.if_same = if_same;
     record *value = record_new(of, 0);
     value->was_set = true;
-    record_ttl(value, or_default(ttl));
+    record_ttl(value, flags & ONEFLIGHT_KEEP_TTL ? ONEFLIGHT_FOREVER : or_default(ttl));
 
     use_begin(of);
     uint64_t began = write_begin(&of->writes);
     oneflight_status status = set_somehow(value, request);
     counter_raise(&value->born, stamp());
-    write_end(&of->writes, began, status, flags || if_same ? CONDITIONAL : SET);
+    write_end(&of->writes, began, status,
+              flags & ONEFLIGHT_IF_ABSENT || if_same ? CONDITIONAL : SET);
     use_end(of);
     if (status == ONEFLIGHT_OK && ttl >= 0 && value->weight != plan_oversize(&stress.plan) &&
         !stress.plan.options.cache_nothing)
@@ -113,22 +115,50 @@ void set_many(void)
 
 /* ---- Conditions ---- */
 
-void set_if_absent(void)
+/* Whether the value that was seen must have stayed until this thread's one write since then.
+ * `changes` are those of the key that had ended before it was seen. */
+static bool has_stayed(const key *of, const oneflight_result *seen, uint64_t changes)
 {
     const plan *chosen = &stress.plan;
-    if (!chosen->jobs)
+    return oneflight_fake_clock_now(stress.clock) < seen->expires_at &&
+           changes_to(of, ALL_TAGS, false) <= changes + 1 && !plan_may_evict(chosen) &&
+           !plan_may_refresh(chosen) && !chosen->options.idle_ttl;
+}
+
+void set_if_absent(void)
+{
+    if (!stress.plan.jobs)
         return;
     key *of = any_key();
     uint64_t changes = changes_to(of, ALL_TAGS, true);
     oneflight_result seen;
     bool was_present = look(of, &seen);
-    if (set_key(of, any_ttl(), ONEFLIGHT_IF_ABSENT, NULL) == ONEFLIGHT_OK && was_present) {
-        CHECK(oneflight_fake_clock_now(stress.clock) >= seen.expires_at ||
-                  changes_to(of, ALL_TAGS, false) > changes + 1 || plan_may_evict(chosen) ||
-                  plan_may_refresh(chosen) || chosen->options.idle_ttl,
-              "IF_ABSENT wrote over a value of key %u", key_index(of));
-    }
+    if (set_key(of, any_ttl(), ONEFLIGHT_IF_ABSENT, NULL) == ONEFLIGHT_OK && was_present)
+        CHECK(!has_stayed(of, &seen, changes), "IF_ABSENT wrote over a value of key %u",
+              key_index(of));
     oneflight_release(&seen);
+}
+
+/* Sets a value with ONEFLIGHT_KEEP_TTL. If it can tell which value that has replaced, it also knows
+ * the tags that the new one has inherited, and later reads are held to those. */
+void amend(void)
+{
+    if (!stress.plan.jobs)
+        return;
+    key *of = any_key();
+    uint64_t changes = changes_to(of, ALL_TAGS, true);
+    oneflight_result before, after;
+    const record *old = look(of, &before);
+    oneflight_status status = set_key(of, milliseconds_up_to(100), ONEFLIGHT_KEEP_TTL, NULL);
+    record *value = look(of, &after);
+    if (status == ONEFLIGHT_OK && old && has_stayed(of, &before, changes)) {
+        CHECK(value && after.expires_at == before.expires_at, "KEEP_TTL moved the expiry of key %u",
+              key_index(of));
+        if (value->inherits && !old->inherits && !counter_read(&old->keeps))
+            counter_raise(&value->inherited, old->tags);
+    }
+    oneflight_release(&before);
+    oneflight_release(&after);
 }
 
 static oneflight_status invalidate_if_same(key *of, const oneflight_result *seen)
