@@ -19,13 +19,14 @@ target_link_options(explored PRIVATE LINKER:-z,now LINKER:-z,norelro)
 
 add_executable(explore EXCLUDE_FROM_ALL fail.c fiber.c generate.c hash_set.c history.c image.c
     main.c os.c play.c program.c scenarios.c scheduler.c search.c store_buffer.c
-    client/calls.c client/client.c client/loader.c client/notes.c client/values.c
+    client/calls.c client/client.c client/loader.c client/notes.c client/permits.c
+    client/values.c
     model/budget.c model/entries.c model/events.c model/gets.c model/loads.c model/moves.c
-    model/oracle.c model/writes.c)
+    model/oracle.c model/queue.c model/writes.c)
 target_include_directories(explore PRIVATE .)
 oneflight_strict(explore)
 # Most of the time goes into these, which hand the library no memory.
 set_source_files_properties(fiber.c hash_set.c image.c scheduler.c search.c store_buffer.c
-    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fcf-protection=none")
+    model/moves.c model/oracle.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fcf-protection=none")
 set_target_properties(explore PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(explore PRIVATE explored)

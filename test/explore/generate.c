@@ -13,6 +13,7 @@ struct generator {
     uint64_t random;
     int ops;
     bool nonblocking, gated, reenters, refreshes;
+    bool has_origin, by_bytes;
     unsigned tag_writes; /* in this phase, for the model follows one of each kind at a time */
 };
 
@@ -40,9 +41,22 @@ static bool maybe_value(struct generator *generator, unsigned odds, const char *
     return true;
 }
 
+/* The model knows max_queued_loads only where each load is a call of its own and none is a refresh,
+ * which queues behind the others. */
+static void add_queue_settings(struct generator *generator, bool batches, bool intercepts)
+{
+    generator->has_origin = maybe_value(generator, 3, "origin", 2, 1);
+    generator->gated = maybe_value(generator, 3, "max_loads", 2, 1) || generator->has_origin;
+    bool merges = batches && maybe_value(generator, 2, "merge", 3, 1);
+    if (merges)
+        maybe_value(generator, 2, "batch_delay", 2, 1);
+    bool plain = !merges && !(generator->has_origin && (batches || intercepts));
+    generator->refreshes = !(generator->gated && plain && maybe(generator, 2, "max_queued"));
+}
+
 static void add_settings(struct generator *generator)
 {
-    static const char *const switches[] = {"manual",        "custom_clock", "listener", "batch",
+    static const char *const switches[] = {"manual",        "custom_clock", "listener",
                                            "batch_returns", "thread_hooks", "cold"};
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++)
         maybe(generator, 2, switches[i]);
@@ -51,7 +65,8 @@ static void add_settings(struct generator *generator)
         maybe(generator, 4, "split=3");
     maybe_value(generator, 3, "eviction", 2, 1);
     maybe(generator, 4, "collide");
-    maybe(generator, 5, "intercept");
+    bool batches = maybe(generator, 2, "batch");
+    bool intercepts = maybe(generator, 5, "intercept");
     maybe(generator, 20, "cache_nothing");
     if (!maybe(generator, 8, "ttl=0"))
         maybe_value(generator, 1, "ttl", 4, 2);
@@ -64,16 +79,15 @@ static void add_settings(struct generator *generator)
     maybe_value(generator, 4, "idle_ttl", 8, 1);
     if (maybe_value(generator, 2, "stale_if_error", 6, 1))
         maybe_value(generator, 2, "stale_if_slow", 3, 1);
-    if (generator->reenters || !maybe(generator, 4, "by_bytes weight=16")) {
+    generator->by_bytes = !generator->reenters && maybe(generator, 4, "by_bytes weight=16");
+    if (!generator->by_bytes) {
         maybe_value(generator, 2, "weight", 1, 16);
         maybe_value(generator, 3, "not_found_ttl", 4, 1);
         maybe_value(generator, 3, "error_ttl", 4, 1);
     }
-    generator->gated = maybe_value(generator, 3, "max_loads", 2, 1);
-    /* The model does not know that refreshes queue behind other loads. */
-    if (generator->gated && maybe(generator, 2, "max_queued"))
+    add_queue_settings(generator, batches, intercepts);
+    if (!generator->refreshes)
         return;
-    generator->refreshes = true;
     maybe(generator, 3, "refresh");
     maybe_value(generator, 3, "stale_while_revalidate", 6, 1);
 }
@@ -104,6 +118,18 @@ static void add_load(struct generator *generator, const char *verb)
         maybe_value(generator, 12, "limit_stale", 3, 1);
     if (!maybe(generator, 5, "fails"))
         maybe(generator, 6, "missing");
+    if (maybe(generator, 10, "private") && !generator->by_bytes)
+        maybe_value(generator, 2, "remember", 4, 1);
+    if (generator->has_origin)
+        maybe_value(generator, 10, "pause", 3, 1);
+    maybe(generator, 8, "reserves");
+}
+
+/* This has to come last, because it adds an operation behind the one that it belongs to. */
+static void add_row(struct generator *generator)
+{
+    static const char *const rows[KEYS] = {"also=a", "also=b", "also=c"};
+    generator->ops += maybe(generator, 5, rows[below(generator, KEYS)]);
 }
 
 static void add_get(struct generator *generator, const char *verb)
@@ -124,6 +150,7 @@ static void add_async(struct generator *generator)
         maybe(generator, 3, "slow");
     if (!generator->gated && maybe(generator, 4, below(generator, 2) ? "then=a" : "then=b"))
         generator->ops++;
+    add_row(generator);
 }
 
 static void add_batch(struct generator *generator)
@@ -136,7 +163,13 @@ static void add_batch(struct generator *generator)
 
 static void add_blocking_get(struct generator *generator)
 {
-    add_get(generator, "get");
+    if (below(generator, 6)) {
+        add_get(generator, "get");
+    } else {
+        add_load(generator, "get");
+        maybe(generator, 1, "within");
+    }
+    add_row(generator);
 }
 
 static void add_refresh(struct generator *generator)
@@ -160,6 +193,7 @@ static void add_set(struct generator *generator)
 {
     add_keyed(generator, "set");
     add_lifetime(generator);
+    maybe(generator, 5, "keep_ttl");
     maybe(generator, 5, "if_absent");
     maybe(generator, 5, "if_same");
 }

@@ -11,10 +11,14 @@ enum happening {
     CALLED,
     WENT_PENDING, /* oneflight_get_async has returned PENDING */
     ANSWERED,     /* the call has returned its outcome, or its callback has come */
+    INTERCEPTED,
     LOAD_STARTED,
     ADDING_TAGS, /* the loader is about to call oneflight_load_add_tag */
     KEEPING,     /* or oneflight_load_keep */
     TAGS_ADDED,  /* and either has returned */
+    RESERVING,   /* the loader is about to call oneflight_load_reserve */
+    PAUSING,     /* or oneflight_load_pause_origin */
+    PAUSED,      /* and that has returned */
     LOAD_DONE,   /* the loader is about to return its outcome, or to finish the load */
     TIME_MOVED,
     AT_REST, /* no thread can run */
@@ -34,7 +38,7 @@ struct answer {
 
 struct record {
     struct answer answer;
-    int16_t called, answered, loads; /* whether these ever happen */
+    int16_t called, answered, intercepted, loads; /* whether these ever happen */
     int16_t called_at, back_at; /* the call can have read the clock at any time between these */
     int16_t done_at;
     int16_t refreshes; /* its load is a background one */
@@ -67,7 +71,7 @@ enum counter {
 struct rest {
     int64_t counters[COUNTERS];
     uint64_t reported[REASONS]; /* the values that the listener has been told of */
-    uint64_t reports;           /* a value that a load keeps can leave more than once */
+    int64_t calls;              /* of a loader, with a load that is not done */
 };
 
 struct history {

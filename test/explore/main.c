@@ -180,8 +180,14 @@ static bool reap(struct job *jobs)
            in_seconds(used.ru_utime) + in_seconds(used.ru_stime));
     if (progress->bound != NOBODY)
         printf("   complete to bound %d", progress->bound);
+    if (progress->undecided)
+        printf("   %" PRIu64 " too large for the model", progress->undecided);
     bool large = scenario_is_large(job_name(job));
     printf("%s\n", large ? " (large)" : "");
+    if (progress->undecided > (job < GENERATORS ? 1 + progress->histories / 1000 : 0)) {
+        printf("failure: the model has left too many histories of %s undecided\n", job_name(job));
+        return true;
+    }
     if (options.effort == TIMED || job < GENERATORS || large || progress->bound >= LEAST_BOUND)
         return false;
     printf("failure: %s is not complete to bound %d; make it smaller, or mark it large\n",

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+enum { MOST_MERGE_ROUNDS = 8 };
+
 static struct stage {
     const struct program *program;
     struct history *history;
@@ -43,14 +45,19 @@ static void inspect_load(const oneflight_load_info *load, void *context)
     require(strlen(load->key) == load->key_size, "a listed load has a corrupt key");
 }
 
+static void advance(int amount)
+{
+    time_advance(amount * ONEFLIGHT_SECOND);
+    note(TIME_MOVED, (int)(time_now() / ONEFLIGHT_SECOND));
+    schedule_point();
+}
+
 static void act_unmodelled(const struct op *op)
 {
     oneflight_stats stats = ONEFLIGHT_STATS_INIT;
     switch (op->verb) {
     case ADVANCE:
-        time_advance(op->amount * ONEFLIGHT_SECOND);
-        note(TIME_MOVED, (int)(time_now() / ONEFLIGHT_SECOND));
-        schedule_point();
+        advance(op->amount);
         break;
     case RELEASE:
         release_held_results();
@@ -165,6 +172,20 @@ static void finish_pending_loads(void)
     }
 }
 
+/* Loads that wait for others to share their call start only once some time has passed. */
+static void await_merges(void)
+{
+    const struct settings *settings = &stage.program->settings;
+    const struct history *history = stage.history;
+    for (int round = 0; round < MOST_MERGE_ROUNDS && settings->merge && stage.cache &&
+                        history->rests[history->rest_count - 1].counters[UNFINISHED];
+         round++) {
+        advance(settings->batch_delay ? settings->batch_delay : 1);
+        come_to_rest();
+        finish_pending_loads();
+    }
+}
+
 static void *direct(void *unused)
 {
     const struct program *program = stage.program;
@@ -174,6 +195,7 @@ static void *direct(void *unused)
     for (int phase = 0; phase < program->phase_count; phase++)
         play_phase(phase);
     finish_pending_loads();
+    await_merges();
     require(!stage.threads, "a call never returns: a deadlock or a lost wake-up");
     if (stage.cache)
         free_cache();

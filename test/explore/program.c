@@ -26,6 +26,7 @@ static const char *const verbs[VERBS] = {[GET] = "get",
                                          [CANCEL] = "cancel",
                                          [CLOSE] = "close",
                                          [FREE] = "free",
+                                         [ROW] = "row",
                                          [ADVANCE] = "advance",
                                          [FINISH] = "finish",
                                          [RELEASE] = "release",
@@ -56,6 +57,9 @@ static const struct field setting_fields[] = {SETTING(manual),
                                               SETTING(max_loads),
                                               SETTING(max_queued),
                                               SETTING(max_waiters),
+                                              SETTING(origin),
+                                              SETTING(merge),
+                                              SETTING(batch_delay),
                                               SETTING(refresh),
                                               SETTING(stale_while_revalidate),
                                               SETTING(stale_if_error),
@@ -82,12 +86,19 @@ static const struct field setting_fields[] = {SETTING(manual),
     {                                                                                              \
 #name, offsetof(struct op, name)                                                           \
     }
-static const struct field op_fields[] = {
-    MODIFIER(ttl),     MODIFIER(timeout),     MODIFIER(token),     MODIFIER(tagged),
-    MODIFIER(queued),  MODIFIER(hold),        MODIFIER(clone),     MODIFIER(if_absent),
-    MODIFIER(if_same), MODIFIER(stop),        MODIFIER(keeps),     MODIFIER(adds),
-    MODIFIER(early),   MODIFIER(limit_stale), MODIFIER(missing),   MODIFIER(fails),
-    MODIFIER(pending), MODIFIER(slow),        MODIFIER(expire_in), {NULL, 0}};
+static const struct field op_fields[] = {MODIFIER(ttl),       MODIFIER(timeout),
+                                         MODIFIER(token),     MODIFIER(tagged),
+                                         MODIFIER(queued),    MODIFIER(hold),
+                                         MODIFIER(clone),     MODIFIER(if_absent),
+                                         MODIFIER(if_same),   MODIFIER(stop),
+                                         MODIFIER(keeps),     MODIFIER(adds),
+                                         MODIFIER(early),     MODIFIER(limit_stale),
+                                         MODIFIER(missing),   MODIFIER(fails),
+                                         MODIFIER(pending),   MODIFIER(slow),
+                                         MODIFIER(expire_in), MODIFIER(keep_ttl),
+                                         MODIFIER(within),    MODIFIER(reserves),
+                                         MODIFIER(private),   MODIFIER(remember),
+                                         MODIFIER(pause),     {NULL, 0}};
 
 const char *verb_name(enum verb verb)
 {
@@ -157,6 +168,16 @@ static struct op *add_op(struct program *program, enum verb verb, int thread)
     return op;
 }
 
+/* Adds the operation that a word such as needs=b makes, and returns its index. */
+static int add_child(struct program *program, const struct op *parent, enum verb verb,
+                     const char *word)
+{
+    struct op *child = add_op(program, verb, parent->thread);
+    child->key = key(strchr(word, '=') + 1);
+    child->parent = (int)(parent - program->ops);
+    return (int)(child - program->ops);
+}
+
 static void parse_op(struct program *program, char *text, int thread)
 {
     const char *name = next_word(&text);
@@ -178,12 +199,12 @@ static void parse_op(struct program *program, char *text, int thread)
     for (char *word; (word = next_word(&text));) {
         bool needs = strncmp(word, "needs=", strlen("needs=")) == 0;
         if (needs || strncmp(word, "then=", strlen("then=")) == 0) {
-            struct op *nested = add_op(program, needs ? GET : ASYNC, thread);
-            nested->key = key(strchr(word, '=') + 1);
-            nested->parent = (int)(op - program->ops);
+            require(add_child(program, op, needs ? GET : ASYNC, word) == op - program->ops + 1,
+                    "scenario: '%s' has to come before any also=", word);
             op->needs = needs;
             op->then = !needs;
-            program->nests = true;
+        } else if (strncmp(word, "also=", strlen("also=")) == 0) {
+            op->also = add_child(program, op, ROW, word);
         } else if (word[0] <= '9') {
             op->amount = number(word);
         } else {

@@ -39,7 +39,8 @@ enum verb {
     CLOSE,
     FREE,
 
-    /* The model need not know of the rest. */
+    /* The rest are no calls that the model has to explain. */
+    ROW, /* the row that a load offers; no scenario names it but through also=KEY */
     ADVANCE,
     FINISH,  /* waits for a pending load of the key, if one can come, and finishes it */
     RELEASE, /* the results that `hold` has held back, whichever thread got them */
@@ -66,25 +67,33 @@ struct op {
     int hold;      /* the result, until a `release` */
     int clone;     /* the result is cloned, and the original released first */
     int if_absent; /* for a set */
-    int if_same; /* for a set or an invalidate: as the key's nearest earlier result that is held */
-    int stop;    /* a for_each, at the first key */
+    int if_same;  /* for a set or an invalidate: as the key's nearest earlier result that is held */
+    int stop;     /* a for_each, at the first key */
+    int keep_ttl; /* for a set */
+    int within;   /* ONEFLIGHT_LOAD_WITHIN_CALL */
 
     /* What its loader does. */
     int missing, fails;
-    int keeps;         /* the previous value, if there is one */
-    int adds, early;   /* tags: just before it is done, or else as soon as it starts */
-    int expire_in;     /* oneflight_load_expire_by, this long after it is done */
-    int limit_stale;   /* NEVER if it sets none */
-    int pending, slow; /* it returns PENDING, or blocks, until a `finish` */
-    int needs;         /* needs=KEY: it makes a blocking get, which follows in `ops` */
-    int then;          /* then=KEY: its callback makes an async get, likewise */
+    int keeps;             /* the previous value, if there is one */
+    int adds, early;       /* tags: just before it is done, or else as soon as it starts */
+    int expire_in;         /* oneflight_load_expire_by, this long after it is done */
+    int limit_stale;       /* NEVER if it sets none */
+    int pending, slow;     /* it returns PENDING, or blocks, until a `finish` */
+    int needs;             /* needs=KEY: it makes a blocking get, which follows in `ops` */
+    int then;              /* then=KEY: its callback makes an async get, likewise */
+    int also;              /* also=KEY: it offers that row, and this is the row's operation */
+    int reserves;          /* it fills its value in place */
+    int private, remember; /* oneflight_load_set_private, and for how long */
+    int pause;             /* it pauses the origin for this long */
 };
 
 struct settings {
     /* As in oneflight_options. */
     int manual, nonblocking, cache_nothing, ttl, load_timeout, cleanup_interval, max_threads;
     int max_entries, eviction, max_loads, max_queued, max_waiters;
-    int refresh; /* halfway through the TTL */
+    int origin;             /* its fixed limit of calls, or 0 for no origin */
+    int merge, batch_delay; /* the first is max_batch_size, and needs `batch` */
+    int refresh;            /* halfway through the TTL */
     int stale_while_revalidate, stale_if_error, stale_if_slow, not_found_ttl, error_ttl;
     int idle_ttl; /* at most 8; half a second less, so that its slack ends before the clock moves */
     int custom_clock, listener, batch, intercept, thread_hooks;
@@ -102,7 +111,7 @@ struct program {
     struct settings settings;
     struct op ops[MAX_OPS];
     int op_count, phase_count;
-    bool nests, frees;
+    bool frees;
 };
 
 /* 0 if nothing is to be kept. */

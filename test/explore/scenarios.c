@@ -31,6 +31,7 @@ const struct scenario scenarios[] = {
     {"tag-load", "manual: get a tagged | invalidate_tag, get a; peek a"},
     {"tag-set", "manual listener: set a tagged, set b tagged; invalidate_tag | set a, set b "
                 "tagged; peek a, peek b"},
+    {"set-keeps-tags", "manual: set a tagged; set a | invalidate_tag; for_each"},
     {"invalidate-joined", "manual: get a | get a | invalidate a, peek a; peek a"},
 
     /* Async gets, tokens and timeouts */
@@ -119,6 +120,12 @@ const struct scenario scenarios[] = {
     {"touch-hit", "manual ttl=4: set a; get a, peek a | touch a ttl=8, touch a ttl=2"},
     {"touch-refresh", "manual nonblocking refresh ttl=4: get a expire_in=7, advance 2; get a fails "
                       "| touch a ttl=8; advance 3, get a"},
+    {"touch-keeps-back-off", "manual nonblocking refresh ttl=8: set a, advance 4, get a fails; "
+                             "touch a ttl=8, get a fails | get a fails"},
+    {"keep-ttl",
+     "manual ttl=4: set a tagged, advance 2; set a keep_ttl | advance 2, set a keep_ttl; for_each"},
+    {"keep-ttl-expire", "manual ttl=4 stale_if_error=4: set a, advance 1; set a keep_ttl | advance "
+                        "1, expire a; peek a"},
     {"touch-stale", "manual ttl=2 stale_while_revalidate=4 max_entries=1: set a, advance 1; touch "
                     "a | advance 1, set b; peek a"},
 
@@ -236,6 +243,8 @@ const struct scenario scenarios[] = {
     {"hit-clear", "manual ttl=0: set a; peek a | clear, maintain"},
     {"release-elsewhere", "manual weight=16: set a, get a hold; release | invalidate a, maintain"},
     {"pins-run-out", "manual weight=16: set a, set b; get b hold, get b hold, get a | set a"},
+    {"pins-run-out-expire",
+     "manual stale_if_error=4: set a, set b; get b hold, get b hold, get a | advance 1, expire a"},
     {"reader-arrives", "manual cold weight=16: set a; peek a | invalidate a"},
     {"reader-leaves",
      "manual cold weight=16: set a; get a hold | invalidate a, maintain; release | peek b"},
@@ -319,6 +328,137 @@ const struct scenario scenarios[] = {
     {"nested-past-limits", "manual max_threads=1 max_loads=1: async a needs=b | async b"},
     {"interceptor",
      "manual nonblocking intercept load_timeout=5: get a pending | finish a, advance 5"},
+
+    /* Writes against loads that have not started, and the loads of one key */
+    {"revive", "manual nonblocking max_loads=1: async b pending, async a, invalidate a; async a "
+               "tagged | finish b; for_each"},
+    {"revive-written", "manual nonblocking max_loads=1: async b pending, async a; finish b | set a "
+                       "ttl=-1, async a; peek a"},
+    {"revive-keeps", "manual nonblocking max_loads=1 stale_if_error=8: set a, expire a, async b "
+                     "pending, async a keeps, set a, expire a; refresh a | finish b; peek a"},
+    {"beaten-unwanted", "manual nonblocking max_loads=1: async b pending, async a timeout=0, "
+                        "invalidate a; finish b | async a; peek a"},
+    {"four-of-a-key",
+     "manual nonblocking: async a pending, invalidate a, async a pending, invalidate a, async a "
+     "pending, invalidate a, async a pending, invalidate a; async a | finish a; async a"},
+    {"stuck-key", "manual nonblocking load_timeout=2: async a pending, advance 2, async a pending; "
+                  "advance 2; async a; advance 1; advance 1 | async a; peek a"},
+    {"stuck-key-recovers", "manual nonblocking load_timeout=2: async a pending, advance 2, async a "
+                           "pending; advance 2; async a | finish a"},
+    {"stuck-key-leaves-permit", "manual nonblocking load_timeout=2 max_loads=2: async a pending; "
+                                "advance 2; async a pending | async b"},
+    {"stuck-key-retries",
+     "manual nonblocking load_timeout=2 origin=4: async a pending; advance 2; async a | finish a"},
+    {"busy-takes-old", "manual nonblocking max_loads=1 max_queued=1 stale_if_error=8: set c, "
+                       "expire c, async a pending, async b; get c | finish a"},
+    {"timeout-takes-old", "manual nonblocking stale_if_error=8: set a, expire a, async a pending "
+                          "timeout=2; advance 2, maintain | invalidate a"},
+    {"refresh-failure-forgotten", "manual nonblocking refresh ttl=4 error_ttl=8: set a, advance 2, "
+                                  "get a pending fails, advance 2; finish a | async a; get a"},
+    {"keep-after-listener", "manual nonblocking listener max_entries=1: set a, refresh a keeps "
+                            "pending, set b; finish a | async a; peek a"},
+
+    /* The origin */
+    {"origin", "manual nonblocking origin=1: get a | async b"},
+    {"origin-pool", "manual origin=1: async a pending; get b | finish a"},
+    {"origin-hands-on",
+     "manual nonblocking origin=1: async a pending, async b; finish a | async c"},
+    {"origin-two-return",
+     "manual nonblocking origin=2: async a pending, async b pending, async c; finish a | finish b"},
+    {"origin-and-max-loads",
+     "manual nonblocking origin=1 max_loads=2: async a pending; async b, async c | finish a"},
+    {"origin-full",
+     "manual nonblocking origin=1 max_queued=1: async a pending; async b | async c, finish a"},
+    {"origin-call-times-out", "manual nonblocking origin=1 load_timeout=4: async a pending, "
+                              "advance 2, async b; advance 2, maintain | finish a; async c"},
+    {"origin-sheds",
+     "manual nonblocking origin=1 load_timeout=4 stale_if_error=8 error_ttl=8: set b, expire b, "
+     "async a pending, async b, async c; advance 4, maintain | finish a; get c"},
+    {"origin-sheds-early",
+     "manual nonblocking origin=1 load_timeout=4: async a pending ttl=-1, advance 2, finish a, "
+     "async a pending ttl=-1, advance 2, finish a, async a pending ttl=-1, advance 2, finish a, "
+     "async a pending, async b, advance 2; finish a | async b"},
+    {"origin-paused",
+     "manual nonblocking origin=1 stale_if_error=8: set c, expire c, async a pending fails "
+     "pause=2, async b; finish a | async c; get b; advance 2; get b"},
+    {"origin-pause-ends",
+     "manual nonblocking origin=1 error_ttl=8: get a pause=2; get b | advance 2, get b; get b"},
+    {"origin-nested",
+     "manual origin=1: get a needs=b; get c needs=a | async b timeout=0, invalidate a"},
+    {"origin-nested-joins", "manual origin=1: get a needs=b | get b"},
+    {"origin-intercepted",
+     "manual nonblocking origin=1 intercept: async a pending; async b | finish a"},
+    {"origin-refresh", "manual nonblocking origin=1 refresh ttl=4: set a tagged, advance 2, async "
+                       "b pending; get a, invalidate_tag | finish b; for_each"},
+    {"origin-batch", "manual nonblocking origin=1 batch: many a pending, many b timeout=0 pending; "
+                     "finish a, finish b | async c"},
+    {"origin-close", "manual nonblocking origin=1: async a pending, async b; close | finish a"},
+    {"origin-free", "manual nonblocking origin=1: async a pending, async b; free | finish a"},
+
+    /* Merged loads */
+    {"merge-queued",
+     "manual nonblocking origin=1 batch merge=2: async a pending, async b; async c | finish a"},
+    {"merge-bounded", "manual nonblocking max_loads=2 batch merge=2: async a pending, async b "
+                      "pending, async c, invalidate a, async a; finish a | finish b"},
+    {"merge-fills", "manual nonblocking batch merge=2 batch_delay=2: async a | get b"},
+    {"merge-delay-ends",
+     "manual nonblocking batch merge=3 batch_delay=2: async a; advance 2, maintain | async b"},
+    {"merge-timer", "nonblocking batch merge=2 batch_delay=1: async a | advance 1"},
+    {"merge-sleeper", "manual batch merge=2 batch_delay=1: get a | advance 1"},
+    {"merge-tags", "manual nonblocking batch merge=2 batch_delay=2: async a tagged; async b | "
+                   "invalidate_tag, async a; for_each"},
+    {"merge-refreshes", "manual nonblocking batch merge=3 refresh ttl=40: set a, set b, advance "
+                        "20; get a | get b; get c"},
+    {"merge-refresh-joined", "manual nonblocking batch merge=3 refresh ttl=40 stale_if_error=8: "
+                             "set a, advance 20, get a; expire a, get a | get b"},
+    {"merge-many", "manual nonblocking batch merge=2 batch_delay=2: many a, many b | async c"},
+    {"merge-nested", "manual origin=1 batch merge=2: get a needs=b | async c timeout=0, peek b"},
+    {"merge-intercepted",
+     "manual nonblocking batch merge=2 batch_delay=2 intercept: async a | async b"},
+    {"merge-intercepted-beaten", "manual nonblocking batch merge=2 batch_delay=2 intercept: async "
+                                 "a; invalidate a, async a | async b"},
+    {"merge-times-out", "manual nonblocking origin=1 batch merge=2 load_timeout=4: async a "
+                        "pending, async b, advance 1, async c; finish a | advance 3"},
+    {"merge-close", "manual nonblocking batch merge=2 batch_delay=2: async a; async b | close"},
+    {"batch-gathers",
+     "manual nonblocking batch max_loads=3: many a pending timeout=0, many b pending timeout=0, "
+     "many c pending timeout=0; clear, many a timeout=0, many b timeout=0; finish a | finish b"},
+
+    /* Private loads, offered rows, reserved values and loads within a call */
+    {"private", "manual nonblocking weight=16: async a private pending; get a | finish a; peek a"},
+    {"private-failure",
+     "manual nonblocking error_ttl=4: async a private fails pending; async a | finish a; get a"},
+    {"private-side-by-side", "manual nonblocking: async a private pending, async a pending, async "
+                             "a pending; finish a | invalidate a"},
+    {"private-remembered", "manual nonblocking: get a private remember=2; get a private remember=4 "
+                           "| get a; advance 2; get a"},
+    {"private-refresh", "manual nonblocking: set a, refresh a private remember=2 pending; finish a "
+                        "| expire a, async a"},
+    {"private-close", "manual nonblocking: async a private pending, async a; finish a | close"},
+    {"private-merged", "manual nonblocking batch merge=2 origin=1: async a private pending, async "
+                       "a, async a; finish a | async b"},
+    {"row-invalidated",
+     "manual nonblocking: async a pending also=b; finish a | invalidate b; peek b"},
+    {"row-set",
+     "manual nonblocking weight=16 listener: async a pending also=b; finish a | set b; peek b"},
+    {"row-present", "manual nonblocking listener: set b; get a also=b | peek b; peek b"},
+    {"row-tag",
+     "manual nonblocking: async a pending tagged also=b; finish a | invalidate_tag; peek b"},
+    {"row-clear", "manual nonblocking: async a pending also=b; finish a | clear; peek b"},
+    {"row-loaded", "manual nonblocking: async b pending; get a also=b | get b timeout=0; peek b"},
+    {"row-revived", "manual nonblocking max_loads=1: async c pending, async a also=b, clear; async "
+                    "a | finish c; peek b"},
+    {"reserve", "manual nonblocking max_entries=2 by_bytes weight=16 listener: set a, set b; get c "
+                "reserves | peek a; clear, set a; set b; for_each"},
+    {"reserve-beaten", "manual nonblocking max_entries=1 by_bytes weight=16: get a reserves | "
+                       "invalidate a; set b; peek b"},
+    {"within-queued", "manual max_loads=1 weight=16: async b pending; get a within | finish b"},
+    {"within-timed-out", "manual nonblocking load_timeout=2 weight=16: get a within pending; "
+                         "advance 2, maintain; finish a | watch"},
+    {"within-refresh",
+     "manual refresh ttl=4 weight=16: set a, advance 2; get a within | get a; peek a"},
+    {"within-batch",
+     "manual nonblocking batch weight=16: many a within pending, many b within; close | finish a"},
 
     /* Closing */
     {"close-get", "manual weight=16: get a, set b | close, get a"},

@@ -92,7 +92,9 @@ static void object(int event, const char *reason)
 
 static void judge(void)
 {
-    object(oracle_objection(&program, &history),
+    int objection = oracle_objection(&program, &history);
+    progress->undecided += objection == UNDECIDED;
+    object(objection == UNDECIDED ? NOBODY : objection,
            "the model allows no such history; it gets no further than");
     object(budget_objection(&program, &history),
            "every answer is right, but a key is over its budget of loads at");

@@ -19,6 +19,7 @@ struct schedule {
 
 /* Kept up to date in memory that the parent process shares, for a run may end in a crash. */
 struct progress {
+    uint64_t undecided; /* histories that were too large for the model */
     char scenario[MAX_NAME];
     struct schedule schedule; /* of the run under way */
     uint64_t schedules;       /* distinct ones */

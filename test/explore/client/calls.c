@@ -1,6 +1,7 @@
 #include "client/calls.h"
 
 #include "client/notes.h"
+#include "client/permits.h"
 #include "client/values.h"
 #include "fail.h"
 #include "scheduler.h"
@@ -26,7 +27,9 @@ static oneflight_request request_for(int index)
     request.queue = op->queued ? client.queue : NULL;
     request.tags = &tag_names[op->tagged == 2];
     request.tag_count = (size_t)__builtin_popcount((unsigned)op->tagged);
-    request.flags = op->if_absent ? ONEFLIGHT_IF_ABSENT : 0;
+    request.flags = (op->if_absent ? ONEFLIGHT_IF_ABSENT : 0U) |
+                    (op->keep_ttl ? ONEFLIGHT_KEEP_TTL : 0U) |
+                    (op->within ? ONEFLIGHT_LOAD_WITHIN_CALL : 0U);
     return request;
 }
 
@@ -42,14 +45,24 @@ static void call_back(oneflight_result *result, void *context)
     require(client.cache, "a callback is still running when oneflight_free returns");
 }
 
-/* A get waits once. Its loader may wait too, and a tag that a load adds can make it start over. */
+/* A get waits once, and again for each load of its key that can make it start over. Its loader may
+ * wait too, and a load within a call wakes its sleepers when it finishes as well as when it ends.
+ */
 static int most_waits(int index)
 {
     const struct op *ops = client.program->ops;
-    bool may_start_over = false;
-    for (int i = 0; i < client.program->op_count; i++)
-        may_start_over |= ops[i].key == ops[index].key && (ops[i].adds || ops[i].keeps);
-    return 1 + may_start_over + ops[index].needs;
+    int waits = 1 + ops[index].needs + client.program->settings.refresh;
+    for (const struct op *op = ops; op < ops + client.program->op_count; op++)
+        if (op->key == ops[index].key)
+            waits += (op->adds || op->keeps || op->private) + 2 * op->within;
+    return waits;
+}
+
+static void note_outcome_of_get(int index, oneflight_result *result)
+{
+    require(!client.program->ops[index].within || (!client.inputs[index] && !is_loading(index)),
+            "#%d returns while its load within the call is in use", index);
+    note_result(index, result);
 }
 
 static void get(int index)
@@ -72,7 +85,7 @@ static void get(int index)
         note(WENT_PENDING, index);
         return;
     }
-    note_result(index, &result);
+    note_outcome_of_get(index, &result);
 }
 
 static void get_many(int first)
@@ -87,7 +100,7 @@ static void get_many(int first)
     } while (in_one_batch(client.program, first + count - 1, first + count));
     oneflight_get_many(client.cache, requests, (size_t)count, results);
     for (int i = 0; i < count; i++)
-        note_result(first + i, &results[i]);
+        note_outcome_of_get(first + i, &results[i]);
 }
 
 struct tour {

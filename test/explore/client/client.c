@@ -2,6 +2,7 @@
 
 #include "client/loader.h"
 #include "client/notes.h"
+#include "client/permits.h"
 #include "client/values.h"
 #include "fail.h"
 #include "scheduler.h"
@@ -65,6 +66,9 @@ static oneflight_options options_for(const struct settings *settings)
     options.max_loads = (size_t)settings->max_loads;
     options.max_queued_loads = (size_t)settings->max_queued;
     options.max_waiters = (size_t)settings->max_waiters;
+    options.origin = client.origin;
+    options.max_batch_size = (size_t)settings->merge;
+    options.batch_delay = duration(settings->batch_delay);
     options.batch_loader = settings->batch ? load_batch : NULL;
     options.eviction = (uint64_t)settings->eviction;
     options.flags = settings->batch_returns ? ONEFLIGHT_BATCH_DONE_ON_RETURN : 0;
@@ -72,6 +76,14 @@ static oneflight_options options_for(const struct settings *settings)
     options.on_thread_stop = settings->thread_hooks ? stop_loader_thread : NULL;
     options.interceptor = settings->intercept ? intercept : NULL;
     return options;
+}
+
+static void make_origin(const struct settings *settings)
+{
+    oneflight_origin_options options = ONEFLIGHT_ORIGIN_OPTIONS_INIT;
+    options.min_calls = options.max_calls = (size_t)settings->origin;
+    options.clock = settings->custom_clock ? read_clock : NULL;
+    require(oneflight_origin_new(&options, &client.origin) == ONEFLIGHT_OK, "no origin");
 }
 
 /* Once shards split, a and c share the lower half of the slots, and b has the upper. */
@@ -103,6 +115,8 @@ void client_begin(const struct program *program, struct history *history, bool n
     }
     choose_keys(program->settings.collide);
     seam_shard_entries = (unsigned)program->settings.split;
+    if (program->settings.origin)
+        make_origin(&program->settings);
     oneflight_options options = options_for(&program->settings);
     require(oneflight_new(&options, &client.cache) == ONEFLIGHT_OK, "scenario: %s",
             oneflight_options_check(&options));
@@ -115,7 +129,9 @@ void client_free_cache(void)
     client.cache = NULL;
     require(!client.blocks && !client.bytes, "oneflight_free leaves memory behind");
     require(!client.objects, "an object is never destroyed");
-    require(!client.inputs, "input_retain and input_release do not pair up");
+    for (int i = 0; i < client.program->op_count; i++)
+        require(!client.inputs[i], "input_retain and input_release do not pair up");
+    check_origin_at_rest();
     require(!client.hooked_threads, "oneflight_free returns ahead of an on_thread_stop");
     require(!threads_unjoined(), "oneflight_free leaves a thread behind");
 }
@@ -125,6 +141,7 @@ void client_end(void)
     for (int i = 0; i < client.program->op_count; i++)
         require(client.history->records[i].called == client.history->records[i].answered,
                 "#%d never gets its callback", i);
+    oneflight_origin_free(client.origin);
     oneflight_queue_free(client.queue);
     for (int i = 0; i <= TOKENS; i++)
         oneflight_cancel_free(client.tokens[i]);

@@ -2,6 +2,7 @@
 
 #include "client/calls.h"
 #include "client/notes.h"
+#include "client/permits.h"
 #include "client/values.h"
 #include "fail.h"
 #include "scheduler.h"
@@ -37,11 +38,30 @@ static bool keep(oneflight_load *load, int index)
         require(oneflight_load_keep(load) == ONEFLIGHT_EINVAL, "a load keeps what it has not got");
         return false;
     }
-    client.kept |= bit(previous);
     note(KEEPING, index);
     require(oneflight_load_keep(load) == ONEFLIGHT_OK, "a load cannot keep its previous value");
     note(TAGS_ADDED, index);
     return true;
+}
+
+/* The second reservation has to keep what the first holds. */
+static oneflight_status fill_in_place(oneflight_load *load, int index)
+{
+    note(RESERVING, index);
+    memcpy(oneflight_load_reserve(load, sizeof index), &index, sizeof index);
+    if (weight())
+        require(oneflight_load_reserve(load, weight()), "a reservation is refused");
+    return ONEFLIGHT_OK;
+}
+
+static void offer_row(oneflight_load *load, int row)
+{
+    const char *key = key_names[client.program->ops[row].key];
+    oneflight_status status = weight()
+                                  ? oneflight_load_also_set_object(load, key, 1, new_object(row),
+                                                                   weight(), destroy_object)
+                                  : oneflight_load_also_set(load, key, 1, &row, sizeof row);
+    require(status == ONEFLIGHT_OK, "a row is refused");
 }
 
 static oneflight_status set_outcome(oneflight_load *load, int index)
@@ -56,6 +76,8 @@ static oneflight_status set_outcome(oneflight_load *load, int index)
         return ONEFLIGHT_NOT_FOUND;
     if (op->keeps && keep(load, index))
         return ONEFLIGHT_OK;
+    if (op->reserves)
+        return fill_in_place(load, index);
     if (weight())
         return oneflight_load_set_object(load, new_object(index), weight(), destroy_object);
     return oneflight_load_set(load, &index, sizeof index);
@@ -69,10 +91,20 @@ static oneflight_status produce(oneflight_load *load, int index)
         add_tags(load, index);
     if (op->limit_stale != NEVER)
         oneflight_load_limit_stale(load, duration(op->limit_stale));
+    if (op->also)
+        offer_row(load, op->also);
+    if (op->private)
+        oneflight_load_set_private(load, duration(op->remember));
+    if (op->pause) {
+        note(PAUSING, index);
+        oneflight_load_pause_origin(load, duration(op->pause));
+        note(PAUSED, index);
+    }
     schedule_call_point();
     require(previous_of(load, op->key) == client.history->records[index].previous,
             "the previous value of #%d changes", index);
     note(LOAD_DONE, index);
+    count_load_done(index);
     if (op->expire_in)
         oneflight_load_expire_by(load, time_now() + duration(op->expire_in));
     return status;
@@ -88,14 +120,8 @@ static uint32_t this_thread(void)
     return UINT32_C(1) << thread_self();
 }
 
-/* Does all that comes before the outcome, and returns the operation. */
-static int begin(oneflight_load *load)
+static int note_start(oneflight_load *load)
 {
-    const struct settings *settings = &client.program->settings;
-    called_out("a loader");
-    require(!settings->thread_hooks || settings->nonblocking ||
-                (client.own_threads | client.hooked_threads) & this_thread(),
-            "a loader thread loads outside on_thread_start and on_thread_stop");
     int index = leader_of(load);
     const struct op *op = &client.program->ops[index];
     struct record *record = &client.history->records[index];
@@ -105,7 +131,37 @@ static int begin(oneflight_load *load)
     record->previous = (int16_t)previous_of(load, op->key);
     for (size_t i = 0; oneflight_load_tag(load, i); i++)
         record->tags = (int16_t)(record->tags | tag_named(oneflight_load_tag(load, i)));
+    require(!op->within || !record->answered, "the loader of #%d runs after its call", index);
     note(LOAD_STARTED, index);
+    return index;
+}
+
+static void begin_call(oneflight_load *const *loads, size_t count)
+{
+    const struct settings *settings = &client.program->settings;
+    called_out("a loader");
+    require(!settings->thread_hooks || settings->nonblocking ||
+                (client.own_threads | client.hooked_threads) & this_thread(),
+            "a loader thread loads outside on_thread_start and on_thread_stop");
+    require(count && (!settings->merge || count <= (size_t)settings->merge), "a call has %zu loads",
+            count);
+    uint64_t started = 0;
+    unsigned keys = 0;
+    for (size_t i = 0; i < count; i++) {
+        int index = note_start(loads[i]);
+        unsigned key = 1U << client.program->ops[index].key;
+        require(!(keys & key), "a call has one key twice");
+        keys |= key;
+        started |= bit(index);
+    }
+    count_call(started);
+}
+
+/* Does all that comes before the outcome, and returns the operation. */
+static int work_on(oneflight_load *load)
+{
+    int index = leader_of(load);
+    const struct op *op = &client.program->ops[index];
     if (op->adds && op->early)
         add_tags(load, index);
     if (op->needs)
@@ -117,10 +173,9 @@ static int begin(oneflight_load *load)
     return index;
 }
 
-oneflight_status load_one(oneflight_load *load, void *context)
+static oneflight_status answer_or_leave_pending(oneflight_load *load)
 {
-    (void)context;
-    int index = begin(load);
+    int index = work_on(load);
     const struct op *op = &client.program->ops[index];
     if (!op->pending || op->slow)
         return produce(load, index);
@@ -128,12 +183,19 @@ oneflight_status load_one(oneflight_load *load, void *context)
     return ONEFLIGHT_PENDING;
 }
 
+oneflight_status load_one(oneflight_load *load, void *context)
+{
+    (void)context;
+    begin_call(&load, 1);
+    return answer_or_leave_pending(load);
+}
+
 /* It leaves nothing pending, and does not finish the loads whose rows are missing. */
 static void load_and_return(oneflight_load *const *loads, size_t count)
 {
     uint64_t left_out = 0;
     for (size_t i = 0; i < count; i++) {
-        int index = begin(loads[i]);
+        int index = work_on(loads[i]);
         const struct op *op = &client.program->ops[index];
         if (op->missing && !op->fails)
             left_out |= bit((int)i);
@@ -147,12 +209,14 @@ static void load_and_return(oneflight_load *const *loads, size_t count)
 
 void load_batch(oneflight_load *const *loads, size_t count, void *context)
 {
+    (void)context;
+    begin_call(loads, count);
     if (client.program->settings.batch_returns) {
         load_and_return(loads, count);
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        oneflight_status status = load_one(loads[i], context);
+        oneflight_status status = answer_or_leave_pending(loads[i]);
         if (status != ONEFLIGHT_PENDING)
             oneflight_load_finish(loads[i], status);
     }
@@ -168,8 +232,10 @@ static void pass_through(oneflight_load *load, oneflight_status status, void *co
 void intercept(oneflight_load *const *loads, size_t count, void *context)
 {
     called_out("the interceptor");
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        note(INTERCEPTED, leader_of(loads[i]));
         oneflight_load_on_finish(loads[i], pass_through, context);
+    }
     oneflight_load_proceed(loads, count);
 }
 

@@ -1,5 +1,6 @@
 #include "client/notes.h"
 
+#include "client/permits.h"
 #include "client/values.h"
 #include "fail.h"
 #include "scheduler.h"
@@ -15,6 +16,8 @@ static void date(struct record *record, enum happening what, int index)
         record->back_at = NEVER - 1;
     } else if (what == LOAD_STARTED) {
         require(!record->loads++, "the loader of #%d runs twice", index);
+    } else if (what == INTERCEPTED) {
+        require(!record->intercepted++, "the load of #%d is intercepted twice", index);
     } else if (what == LOAD_DONE) {
         record->done_at = now;
     } else if ((what == WENT_PENDING || what == ANSWERED) && now < record->back_at) {
@@ -135,7 +138,8 @@ void note_rest(void)
     for (int i = 0; i < COUNTERS; i++)
         rest->counters[i] = (int64_t)counters[i];
     memcpy(rest->reported, client.reported, sizeof rest->reported);
-    rest->reports = client.reports;
+    rest->calls = running_calls();
     client.fillers_throughout = client.fillers;
     note(AT_REST, client.history->rest_count++);
+    check_permits_at_rest(stats.unfinished);
 }

@@ -12,15 +12,19 @@ extern struct client {
     oneflight_cache *cache; /* NULL once freed */
     oneflight_cancel *tokens[TOKENS + 1];
     oneflight_queue *queue;
+    oneflight_origin *origin;
     bool narrate;
     size_t bytes, blocks;
-    int inputs;
+    int inputs[MAX_OPS]; /* how often each request's input is retained */
     uint64_t warm_ups;
     int fillers;            /* keys of no interest that `fill` has stored */
     int fillers_throughout; /* the fewest since the last rest */
     /* Sets of operations. */
-    uint64_t objects, kept, reported[REASONS];
-    uint64_t reports;
+    uint64_t objects, reported[REASONS];
+    struct loader_call {
+        uint64_t loads, not_done;
+    } calls[MAX_OPS];
+    int call_count, key_count; /* the calls so far, and the loads in them */
     /* Sets of threads. */
     uint32_t own_threads, hooked_threads;
     int names[MAX_OPS]; /* names[i] is i: the bytes of a value or an input */

@@ -87,25 +87,21 @@ void listen_to_removal(const void *key, size_t key_size, const void *data, size_
     int index = value_in(data, size, key_named(key));
     require((unsigned)why < REASONS, "the listener gets an unknown reason");
     for (int i = 0; i < REASONS; i++)
-        require(!(client.reported[i] & ~client.kept & bit(index)), "value #%d is reported twice",
-                index);
+        require(!(client.reported[i] & bit(index)), "value #%d is reported twice", index);
     client.reported[why] |= bit(index);
-    client.reports++;
     reenter();
     require(name_in(data) == index, "a value changes while the listener has it");
 }
 
 bool retain_input(void *input)
 {
-    (void)input;
     called_out("input_retain");
-    client.inputs++;
+    client.inputs[name_in(input)]++;
     return true;
 }
 
 void release_input(void *input)
 {
-    (void)input;
     called_out("input_release");
-    client.inputs--;
+    client.inputs[name_in(input)]--;
 }

@@ -66,13 +66,22 @@ static void move_time(struct budget *budget, int now)
     }
 }
 
+static bool has_private_load(const struct program *program, int key)
+{
+    for (int i = 0; i < program->op_count; i++)
+        if (program->ops[i].key == key && program->ops[i].private)
+            return true;
+    return false;
+}
+
 static void call(struct budget *budget, int index)
 {
     const struct op *op = &budget->program->ops[index];
     budget->may_time_out[index] = budget->history->records[index].loads;
     if (op->verb == SET || op->verb == TOUCH)
         note_life(&budget->keys[op->key], ttl_of(&budget->program->settings, op));
-    if (op->verb >= REFRESH && op->verb <= INVALIDATE)
+    if ((op->verb >= REFRESH && op->verb <= INVALIDATE) ||
+        (op->verb <= MANY && has_private_load(budget->program, op->key)))
         budget->keys[op->key].loads++;
     else if (op->verb >= INVALIDATE_TAG && op->verb <= CLEAR)
         grant_all(budget, 1);
@@ -91,6 +100,10 @@ static void end_load(struct budget *budget, int index)
     } else {
         note_life(account, ttl);
         note_life(account, op->expire_in);
+    }
+    if (op->also) {
+        note_life(&budget->keys[budget->program->ops[op->also].key], ttl);
+        note_life(&budget->keys[budget->program->ops[op->also].key], op->expire_in);
     }
 }
 

@@ -44,7 +44,8 @@ bool is_dead(const struct settings *settings, const struct model_entry *entry, i
 
 struct answer cover(const struct move *move, struct answer failure, int time)
 {
-    if (!is_servable(move->settings, entry_of(move), move->settings->stale_if_error, time))
+    int window = move->settings->stale_if_error;
+    if (!window || !is_servable(move->settings, entry_of(move), window, time))
         return failure;
     use(entry_of(move), time);
     struct answer stale = entry_of(move)->answer;
@@ -61,10 +62,13 @@ void use(struct model_entry *entry, int time)
 void drop(struct model *model, int key, oneflight_removal why)
 {
     struct model_entry *entry = &model->entries[key];
-    if (has_value(entry)) {
+    if (has_value(entry))
         model->removed[why] |= UINT64_C(1) << entry->answer.value;
-        model->removals++;
-    }
+    /* A refresh that is under way passes on the last use of the value, even if that has left. */
+    for (struct model_load *load = model->loads; entry->used_at && load < model->loads + MAX_OPS;
+         load++)
+        if (load->stage == FLYING && load->previous == entry->answer.value)
+            load->used_at = most(load->used_at, entry->used_at);
     *entry = (struct model_entry){0};
 }
 
@@ -85,6 +89,7 @@ int16_t store(const struct move *move, struct model_entry entry, int ttl, int ti
 {
     struct model_entry *old = entry_of(move);
     entry.present = true;
+    entry.stored_by = (int16_t)move->index;
     begin_life(move->settings, &entry, ttl, time);
     if (is_dead(move->settings, &entry, time))
         ttl = 0;
@@ -135,7 +140,7 @@ bool evict(const struct move *move)
     model->counters[EVICTIONS] += fresh;
     drop(model, move->index, fresh ? ONEFLIGHT_REMOVAL_EVICTED : ONEFLIGHT_REMOVAL_EXPIRED);
     return model->evictions-- > 0 && model->admitted != move->index &&
-           __builtin_popcount((unsigned)model->crowd) > model->tightest;
+           __builtin_popcount((unsigned)model->crowd) + model->reservations > model->tightest;
 }
 
 bool remove_dead(const struct move *move)

@@ -9,7 +9,7 @@ static void begin_period(struct model *model)
     model->rested_at = model->now;
     model->tightest = model->max_entries;
     model->crowd = (int8_t)present_keys(model);
-    model->evictions = 0;
+    model->evictions = model->reservations = 0;
     model->admitted = NOBODY;
 }
 
@@ -20,13 +20,16 @@ void model_init(struct model *model, const struct program *program)
     begin_period(model);
 }
 
-static int running_loads(const struct model *model, const struct program *program, bool slow_only)
+/* A get with a load within its call stays until the loader's call with that load is over. */
+static bool holds_its_call(const struct model *model, const struct program *program, int index)
 {
-    int count = 0;
-    for (int i = 0; i < program->op_count; i++)
-        count += model->loads[i].started && !model->loads[i].done &&
-                 (!slow_only || program->ops[i].slow);
-    return count;
+    const struct model_load *load = &model->loads[index];
+    if (!program->ops[index].within || load->stage == UNLED)
+        return false;
+    for (int i = 0; i < program->op_count && program->settings.batch; i++)
+        if (model->loads[i].started && !model->loads[i].done && program->ops[i].slow)
+            return true;
+    return load->stage == FLYING || (load->started && !load->done);
 }
 
 /* Whether a get_many is held up by one of its gets. */
@@ -34,32 +37,42 @@ static bool batch_waits(const struct model *model, const struct program *program
 {
     for (int way = -1; way <= 1; way += 2)
         for (int i = index; in_one_batch(program, i, i + way); i += way)
-            if (model->calls[i + way].stage == WAITING)
+            if (model->calls[i + way].stage == WAITING || holds_its_call(model, program, i + way))
                 return true;
     return false;
 }
 
 /* With no thread able to run, whatever the contract says will happen must have happened. */
-static bool nothing_due(struct model *model, const struct evidence *evidence, int index)
+static bool nothing_due(struct model *model, const struct evidence *evidence,
+                        const struct rest *seen, int index)
 {
     const struct program *program = evidence->program;
-    struct model_load *load = &model->loads[index];
+    const struct model_load *load = &model->loads[index];
     const struct model_call *call = &model->calls[index];
-    int max_loads = program->settings.max_loads;
-    bool may_queue = (max_loads && running_loads(model, program, false) >= max_loads) ||
-                     running_loads(model, program, true) >= program->settings.max_threads;
-    if (load->stage == FLYING && (load->done || model->closed || model->now >= load->deadline ||
-                                  !(load->started || may_queue)))
+    if (load->stage == FLYING &&
+        (load->done || model->closed || model->now >= load->deadline ||
+         !(load->started || has_reason_to_wait(model, program, seen, index))))
         return false;
     if (load->stage == ENDED && !load->started && evidence->history->records[index].loads)
         return false; /* it ended in the queue, and yet its loader is going to run */
-    load->queued = load->stage == FLYING && load->refreshes && !load->started && !load->joined;
     if (call->stage == WAITING)
         return model->loads[call->on].stage == FLYING &&
                model->now < least(call->deadline, call->slow_at) &&
                program->ops[index].timeout > 0 && !fired(model, &program->ops[index]);
     return call->stage == UNCALLED || call->stage == OVER ||
+           (call->stage == SETTLED && holds_its_call(model, program, index)) ||
            ((call->stage == SETTLED || call->again) && batch_waits(model, program, index));
+}
+
+/* By a rest, each load that is over has given back its place and offered its row. */
+static void settle_loads(struct model *model, const struct program *program)
+{
+    for (int i = 0; i < program->op_count; i++) {
+        struct model_load *load = &model->loads[i];
+        load->offers = false;
+        load->beaten_while_waiting = load->beaten && load->waiting;
+        load->has_place = load->stage == FLYING || (load->started && !load->done);
+    }
 }
 
 static bool rest(struct model *model, const struct evidence *evidence, const struct rest *seen)
@@ -67,12 +80,13 @@ static bool rest(struct model *model, const struct evidence *evidence, const str
     int64_t *counters = model->counters;
     counters[ENTRIES] = __builtin_popcount((unsigned)present_keys(model));
     counters[UNFINISHED] = counters[IN_FLIGHT] = 0;
+    settle_loads(model, evidence->program);
     for (int i = 0; i < evidence->program->op_count; i++) {
         const struct model_load *load = &model->loads[i];
-        if (!nothing_due(model, evidence, i))
+        if (!nothing_due(model, evidence, seen, i))
             return false;
-        counters[UNFINISHED] += load->stage == FLYING || (load->started && !load->done);
-        counters[IN_FLIGHT] += load->stage == FLYING && !load->beaten;
+        counters[UNFINISHED] += load->has_place;
+        counters[IN_FLIGHT] += load->stage == FLYING && !load->beaten && !load->solo;
     }
     for (int key = 0; key < KEYS && !model->closed; key++)
         if (is_dead(&evidence->program->settings, &model->entries[key], model->now - 1))
@@ -81,8 +95,7 @@ static bool rest(struct model *model, const struct evidence *evidence, const str
     bool listening = evidence->program->settings.listener && !model->closed;
     return counters[ENTRIES] <= model->max_entries &&
            memcmp(counters, seen->counters, sizeof seen->counters) == 0 &&
-           (!listening || (model->removals == seen->reports &&
-                           memcmp(model->removed, seen->reported, sizeof seen->reported) == 0));
+           (!listening || memcmp(model->removed, seen->reported, sizeof seen->reported) == 0);
 }
 
 /* What is dead when a store begins has to make way before anything else, so it is as good as gone.
@@ -101,11 +114,39 @@ static void begin_store(struct model *model, const struct program *program, int 
     expect_store(model, program->ops[index].key);
 }
 
+static void move_time(struct model *model, const struct program *program, int now)
+{
+    model->now = (int16_t)now;
+    for (int i = 0; i < program->op_count; i++)
+        if (model->loads[i].has_place && now >= model->loads[i].deadline)
+            model->stuck_keys = (int8_t)(model->stuck_keys | 1 << program->ops[i].key);
+}
+
+/* The pause begins at some time within the loader's call. */
+static void note_pause(struct model *model, const struct op *op, bool returned)
+{
+    if (!returned) {
+        if (!model->pausing++)
+            model->pausing_at = model->now;
+        return;
+    }
+    model->pausing--;
+    model->surely_down_until = most(model->surely_down_until, model->pausing_at + op->pause);
+    model->perhaps_down_until = most(model->perhaps_down_until, model->now + op->pause);
+}
+
+static bool leave_queue(struct model_load *load)
+{
+    bool may_start = !load->waiting || may_start_unseen(load);
+    load->waiting = false;
+    return load->stage != UNLED && may_start && !load->dropped;
+}
+
 bool model_observe(struct model *model, const struct evidence *evidence, struct event event)
 {
     const struct program *program = evidence->program;
     if (event.what == TIME_MOVED) {
-        model->now = event.subject;
+        move_time(model, program, event.subject);
         return true;
     }
     if (event.what == AT_REST)
@@ -113,6 +154,7 @@ bool model_observe(struct model *model, const struct evidence *evidence, struct 
     const struct op *op = &program->ops[event.subject];
     struct model_call *call = &model->calls[event.subject];
     struct model_load *load = &model->loads[event.subject];
+    const struct record *record = &evidence->history->records[event.subject];
     switch (event.what) {
     case CALLED:
         call->stage = DECIDING;
@@ -123,11 +165,24 @@ bool model_observe(struct model *model, const struct evidence *evidence, struct 
         return true;
     case WENT_PENDING:
         return call->stage == WAITING || call->stage >= SETTLED || call->again;
+    case INTERCEPTED:
+        load->intercepted = true;
+        return leave_queue(load);
     case LOAD_STARTED:
-        load->started = true;
-        return load->stage != UNLED && !load->queued &&
-               (!program->settings.max_loads || program->nests ||
-                running_loads(model, program, false) <= program->settings.max_loads);
+        return leave_queue(load) && record->previous == load->previous &&
+               record->tags == load->tags.all && start_load(model, program, event.subject);
+    case RESERVING:
+        if (program->settings.by_bytes) {
+            model->reservations++;
+            model->evictions++;
+            model->admitted = SEVERAL;
+        }
+        return true;
+    case PAUSING:
+    case PAUSED:
+        if (program->settings.origin)
+            note_pause(model, op, event.what == PAUSED);
+        return true;
     case ADDING_TAGS:
     case KEEPING:
         load->keeping = event.what == KEEPING;
@@ -136,9 +191,12 @@ bool model_observe(struct model *model, const struct evidence *evidence, struct 
     case TAGS_ADDED:
         return !load->adding;
     case LOAD_DONE:
-        load->done = true;
+        note_load_done(model, program, event.subject);
+        load->done_at = model->now;
         load->done_while_open = !model->closed;
         begin_store(model, program, event.subject);
+        if (op->also)
+            expect_store(model, program->ops[op->also].key);
         return true;
     default:
         if (call->stage != SETTLED)

@@ -14,6 +14,7 @@ bool give(const struct move *move, struct answer answer, oneflight_source source
         move->model->counters[STALE_HITS]++;
     }
     move->model->counters[FAILED_GETS] += move->op->verb <= MANY && answer.status < 0;
+    move->model->counters[REJECTED] += move->op->verb <= MANY && answer.status == ONEFLIGHT_EBUSY;
     *call_of(move) = (struct model_call){.stage = SETTLED};
     bool expiry_fits = answer.expires_at == UNCACHED ? got->expires_at <= move->model->now
                                                      : got->expires_at == answer.expires_at;
@@ -35,28 +36,26 @@ static void count(const struct move *move, enum counter counter)
 
 /* ---- Misses ---- */
 
-static bool too_busy(const struct move *move, int load)
+/* The first get to join a refresh takes the place of a leader. */
+static bool has_too_many_waiters(const struct move *move, int load)
 {
-    const struct settings *settings = move->settings;
-    int places = 0;
-    int joiners = 0;
-    bool closing = false;
+    int joiners = move->model->loads[load].cause == BY_MISS ? 0 : -1;
     for (int i = 0; i < move->program->op_count; i++) {
         const struct model_call *call = &move->model->calls[i];
-        closing |= call->stage == DECIDING && move->program->ops[i].verb == CLOSE;
-        places += move->model->loads[i].has_place;
         joiners += call->stage == WAITING && call->on == load && i != load &&
                    move->program->ops[i].timeout > 0;
     }
-    /* A get that slips in ahead of a close may take a place which that close has freed. */
-    if (load == NOBODY && closing && move->record->answer.status == ONEFLIGHT_ECLOSED)
-        return false;
-    /* The first to join a refresh takes the place of a leader. */
-    if (load != NOBODY && move->model->loads[load].refreshes)
-        joiners--;
-    if (load == NOBODY)
-        return settings->max_queued && places >= settings->max_loads + settings->max_queued;
-    return settings->max_waiters && joiners >= settings->max_waiters && move->op->timeout > 0;
+    int limit = move->settings->max_waiters;
+    return limit && joiners >= limit && move->op->timeout > 0;
+}
+
+/* A get that is turned away and receives the old value counts as a hit. */
+static bool turn_away(const struct move *move)
+{
+    struct answer answer = cover(move, bare(ONEFLIGHT_EBUSY), move->time);
+    if (answer.status == ONEFLIGHT_OK)
+        count(move, HITS);
+    return give(move, answer, ONEFLIGHT_SOURCE_NONE);
 }
 
 static void wait_for(const struct move *move, int index)
@@ -68,41 +67,66 @@ static void wait_for(const struct move *move, int index)
         call->deadline = move->op->timeout > 0 ? after(move->time, move->op->timeout) : NEVER;
         call->arrived_at = (int16_t)move->time;
     }
-    int slow = move->settings->stale_if_slow;
+    bool joins = index != move->index;
+    int slow = joins || !move->op->within ? move->settings->stale_if_slow : 0;
     call->slow_at = slow && load->previous != NOBODY ? after(call->arrived_at, slow) : NEVER;
     call->stage = WAITING;
     call->on = (uint8_t)index;
-    bool joins = index != move->index;
     call->surely_late = load->surely_written;
     call->perhaps_late = joins ? load->perhaps_written | move->model->tags_in_writing : 0;
+    call->surely_after_start = load->started || load->intercepted;
+    call->perhaps_after_start = !load->waiting;
+    call->after_removal =
+        joins && (!entry_of(move)->present || entry_of(move)->answer.value != load->previous);
+    load->joined = true;
+    load->nested |= move->op->parent != NOBODY && move->program->ops[move->op->parent].needs;
 }
 
-/* A get that comes to a queued refresh gives it a new deadline. The option is whether one that is
- * about to start counts as queued. */
-static void renew_deadline(const struct move *move, struct model_load *load)
+static bool goes_solo(const struct move *move)
 {
-    if (load->queued || (move->option && load->refreshes && !load->joined && !load->started))
-        load->deadline = most(load->deadline, after(move->time, move->settings->load_timeout));
-    load->queued = false;
+    const struct model_entry *entry = entry_of(move);
+    return call_of(move)->goes_solo ||
+           (is_private_mark(entry) && move->time < entry->answer.expires_at);
 }
 
+/* Spares the search a wait that cannot end as the get did. `load` is NOBODY if the get leads. */
+static bool may_lead_to_its_answer(const struct move *move, int load)
+{
+    int source = move->record->answer.source;
+    if (!move->record->answered || source == ONEFLIGHT_SOURCE_STALE)
+        return true;
+    if (load == NOBODY)
+        return source == ONEFLIGHT_SOURCE_LED;
+    const struct op *leader = &move->program->ops[load];
+    return source == ONEFLIGHT_SOURCE_JOINED || move->record->answer.status == ONEFLIGHT_ECLOSED ||
+           leader->private || leader->adds || leader->keeps ||
+           move->model->loads[load].cause == BY_HIT;
+}
+
+/* The option is whether a queue that is nearly full turns it away. */
 static bool miss(const struct move *move)
 {
     struct model *model = move->model;
-    int index = joinable(move, move->op->key);
+    int index = current_load(move);
     if (index != NOBODY && move->time >= model->loads[index].deadline)
         return false; /* it has to time out first */
-    if (index != NOBODY)
+    bool joins = index != NOBODY && !goes_solo(move);
+    if (joins && model->loads[index].beaten)
+        revive(move, index, BY_MISS);
+    if (joins)
         renew_deadline(move, &model->loads[index]);
-    if (fired(model, move->op) || too_busy(move, index)) {
-        model->counters[fired(model, move->op) ? CALLER_CANCELS : REJECTED]++;
-        return give_status(move, fired(model, move->op) ? ONEFLIGHT_ECANCELED : ONEFLIGHT_EBUSY);
+    if (fired(model, move->op)) {
+        model->counters[CALLER_CANCELS]++;
+        return give_status(move, ONEFLIGHT_ECANCELED);
     }
-    count(move, index == NOBODY ? LEADS : JOINS);
-    if (index == NOBODY && !lead(move, false))
+    if (joins          ? has_too_many_waiters(move, index)
+        : move->option ? may_refuse(move)
+                       : must_refuse(move))
+        return turn_away(move);
+    count(move, joins ? JOINS : LEADS);
+    if (!may_lead_to_its_answer(move, joins ? index : NOBODY) || (!joins && !lead(move, BY_MISS)))
         return false;
-    wait_for(move, index == NOBODY ? move->index : index);
-    model->loads[call_of(move)->on].joined = true;
+    wait_for(move, joins ? index : move->index);
     return true;
 }
 
@@ -147,15 +171,20 @@ bool claim(const struct move *move)
     return true;
 }
 
+/* A refresh within the call does not wait in the queue. The option is whether it would have to. */
 bool start_refresh(const struct move *move)
 {
     struct model_entry *entry = move->model->closed ? NULL : entry_hit(move);
+    int load = current_load(move);
     call_of(move)->stage = SETTLED;
-    if (entry && joinable(move, move->op->key) != NOBODY)
-        entry->refresh = BACKING_OFF;
-    else if (entry)
-        return lead(move, true);
-    return true;
+    if (!entry)
+        return true;
+    if (load == NOBODY && !move->option)
+        return lead(move, BY_HIT);
+    entry->refresh = BACKING_OFF;
+    if (load != NOBODY && move->model->loads[load].beaten)
+        revive(move, load, BY_HIT);
+    return load != NOBODY || (move->op->within && may_have_to_wait(move));
 }
 
 /* ---- The first look ---- */
@@ -164,7 +193,7 @@ static bool get(const struct move *move)
 {
     const struct settings *settings = move->settings;
     const struct model_entry *entry = entry_of(move);
-    bool fresh = is_fresh(settings, entry, move->time);
+    bool fresh = is_fresh(settings, entry, move->time) && !is_private_mark(entry);
     if (fresh || is_servable(settings, entry, settings->stale_while_revalidate, move->time))
         return hit(move, fresh);
     if (remembers_failure(settings, entry, move->time)) {
@@ -178,14 +207,16 @@ static bool get(const struct move *move)
 static bool refresh(const struct move *move)
 {
     const struct model_entry *entry = entry_of(move);
-    int load = joinable(move, move->op->key);
+    int load = current_load(move);
     if (move->time > move->model->now ||
         (load != NOBODY && move->time >= move->model->loads[load].deadline))
         return false;
     bool failed = remembers_failure(move->settings, entry, move->time) ||
                   (entry->answer.status < 0 && is_fresh(move->settings, entry, move->time));
     bool held_back = entry->refresh != WHEN_DUE && !move->option;
-    return (load != NOBODY || failed || held_back || lead(move, true)) &&
+    if (load != NOBODY && move->model->loads[load].beaten && !failed && !held_back)
+        revive(move, load, BY_REQUEST);
+    return (load != NOBODY || failed || held_back || lead(move, BY_REQUEST)) &&
            give_status(move, ONEFLIGHT_OK);
 }
 
@@ -241,6 +272,14 @@ static bool token_in_time(const struct move *move)
     return time < call->deadline && time < load->deadline;
 }
 
+/* The value that the get's load is to replace if that may be served, or else this status. */
+static struct answer old_value_or(const struct move *move, oneflight_status status)
+{
+    if (entry_of(move)->answer.value != move->model->loads[call_of(move)->on].previous)
+        return bare(status);
+    return cover(move, bare(status), move->time);
+}
+
 /* Takes the old value, or else waits on. */
 static bool find_slow(const struct move *move, oneflight_source source)
 {
@@ -249,10 +288,50 @@ static bool find_slow(const struct move *move, oneflight_source source)
         call->slow_at >= move->model->loads[call->on].deadline)
         return false;
     call->slow_at = NEVER;
-    if (entry_of(move)->answer.value != move->model->loads[call->on].previous)
-        return true;
-    struct answer answer = cover(move, bare(ONEFLIGHT_PENDING), move->time);
+    struct answer answer = old_value_or(move, ONEFLIGHT_PENDING);
     return answer.status == ONEFLIGHT_PENDING || give(move, answer, source);
+}
+
+/* Whether a refresh has failed that would not have been running without refresh_ahead. */
+static bool failed_ahead_of_need(const struct model_load *load)
+{
+    return load->stage == ENDED && is_ahead_of_need(load) &&
+           (load->outcome.status == ONEFLIGHT_ELOAD ||
+            load->outcome.status == ONEFLIGHT_ELOADTIMEOUT);
+}
+
+static bool is_anothers_private_load(const struct move *move)
+{
+    int load = call_of(move)->on;
+    return load != move->index && move->program->ops[load].private &&
+           move->model->loads[load].by_loader;
+}
+
+/* Whether the outcome of the get's load is surely not for this get. */
+static bool is_excluded(const struct move *move)
+{
+    const struct model_call *call = call_of(move);
+    const struct model_load *load = &move->model->loads[call->on];
+    /* A get that joins while a failure is already on its way may share it. */
+    bool failed_later = !load->by_loader || load->joined_at <= load->done_at;
+    return is_anothers_private_load(move) || (load->withheld && call->after_removal) ||
+           (!move->model->closed &&
+            ((call->surely_late & load->added && load->by_loader) ||
+             (call->surely_after_start && failed_ahead_of_need(load) && failed_later)));
+}
+
+static bool start_over(const struct move *move)
+{
+    struct model_call *call = call_of(move);
+    const struct model_load *load = &move->model->loads[call->on];
+    call->stage = DECIDING;
+    call->again = true;
+    call->goes_solo |= is_anothers_private_load(move);
+    return call->on != move->index && load->stage == ENDED &&
+           (is_anothers_private_load(move) || (load->by_loader && move->model->closed) ||
+            (call->perhaps_late && load->beaten && load->added) ||
+            (call->after_removal && load->withheld) ||
+            (call->perhaps_after_start && failed_ahead_of_need(load)));
 }
 
 bool end_wait(const struct move *move)
@@ -268,13 +347,11 @@ bool end_wait(const struct move *move)
     case BY_LOAD:
         return load->stage == ENDED && load->ended_at < deadline &&
                (!fired(model, move->op) || load->ended_at >= load->deadline) &&
-               (!(call->surely_late & load->added) ||
-                load->outcome.status == ONEFLIGHT_ELOADTIMEOUT || model->closed) &&
-               give(move, load->outcome, source);
+               !is_excluded(move) && give(move, load->outcome, source);
     case BY_TIMEOUT:
         model->counters[CALLER_TIMEOUTS]++;
-        return (move->op->timeout <= 0 || model->now >= deadline) &&
-               give(move, bare(ONEFLIGHT_ETIMEDOUT), source);
+        return (move->op->timeout <= 0 || move->time >= deadline) &&
+               give(move, old_value_or(move, ONEFLIGHT_ETIMEDOUT), source);
     case BY_TOKEN:
         model->counters[CALLER_CANCELS]++;
         return token_in_time(move) && give(move, bare(ONEFLIGHT_ECANCELED), source);
@@ -283,8 +360,6 @@ bool end_wait(const struct move *move)
     case BY_SLOWNESS:
         return find_slow(move, source);
     default:
-        call->stage = DECIDING;
-        call->again = true;
-        return call->perhaps_late && load->beaten && load->added;
+        return start_over(move);
     }
 }

@@ -61,6 +61,23 @@ static inline struct model_entry *entry_of(const struct move *move)
     return &move->model->entries[move->op->key];
 }
 
+static inline struct model_load *load_of(const struct move *move)
+{
+    return &move->model->loads[move->index];
+}
+
+/* Whether it can stop waiting without a move of its own. */
+static inline bool may_start_unseen(const struct model_load *load)
+{
+    return load->cause == BY_MISS && !load->beaten;
+}
+
+/* After a private load, an entry with this status sends its key's gets to load side by side. */
+static inline bool is_private_mark(const struct model_entry *entry)
+{
+    return entry->present && entry->answer.status == ONEFLIGHT_PENDING;
+}
+
 /* ---- entries.c ---- */
 
 /* Whether there is a value, a missing row or a failure that has not expired. */
@@ -89,17 +106,48 @@ void resize(struct model *model, int max_entries);
 bool evict(const struct move *move);
 bool remove_dead(const struct move *move);
 
+/* ---- queue.c ---- */
+
+/* Sets what a load that has just been led has to wait for. */
+void enter_queue(const struct move *move);
+/* Whether max_queued_loads may turn this operation's load away, and whether it has to. */
+bool may_refuse(const struct move *move);
+bool must_refuse(const struct move *move);
+/* Whether a load that would be led now might not start at once. */
+bool may_have_to_wait(const struct move *move);
+bool leave_place(const struct move *move);
+
+/* These check an event of the load, and follow it. */
+bool start_load(struct model *model, const struct program *program, int index);
+void note_load_done(struct model *model, const struct program *program, int index);
+
+bool may_be_shed(const struct move *move);
+/* Whether a load that has not started has a reason to wait although no thread can run. */
+bool has_reason_to_wait(struct model *model, const struct program *program, const struct rest *seen,
+                        int index);
+
 /* ---- loads.c ---- */
 
 /* The load of the key that a get could join, or NOBODY. */
 int joinable(const struct move *move, int key);
-bool lead(const struct move *move, bool refreshes);
+/* The same, or else a beaten load of the operation's key that is still waiting. */
+int current_load(const struct move *move);
+bool lead(const struct move *move, enum cause cause);
+/* Makes a beaten load as good as one that this operation has just led. */
+void revive(const struct move *move, int index, enum cause cause);
+/* Whether it is a refresh that a hit began while the value was fresh. */
+bool is_ahead_of_need(const struct model_load *load);
+void renew_deadline(const struct move *move, struct model_load *load);
+bool stop_waiting(const struct move *move);
 bool add_tags(const struct move *move);
-bool leave_queue(const struct move *move);
 bool finish(const struct move *move);
+bool store_row(const struct move *move);
+
+enum early_end { UNSTARTED_TIMEOUT, TIMEOUT, SHED_AT_DEADLINE, TIMEOUTS };
 bool time_out(const struct move *move);
+enum refusal { DROPPED, SHED, ORIGIN_DOWN, REFUSALS };
+bool end_unstarted(const struct move *move);
 bool end_by_close(const struct move *move);
-bool leave_place(const struct move *move);
 
 /* ---- gets.c ---- */
 
@@ -112,7 +160,7 @@ bool decide_read(const struct move *move);
 bool claim(const struct move *move);
 bool start_refresh(const struct move *move);
 
-enum wait_end { BY_LOAD, BY_TIMEOUT, BY_TOKEN, BY_CYCLE, BY_SLOWNESS, BY_TAG, WAIT_ENDS };
+enum wait_end { BY_LOAD, BY_TIMEOUT, BY_TOKEN, BY_CYCLE, BY_SLOWNESS, BY_RESTART, WAIT_ENDS };
 bool end_wait(const struct move *move);
 
 /* ---- writes.c ---- */

@@ -41,15 +41,17 @@ static bool offer_call_moves(const struct offer *on)
     const struct model_call *call = &on->model->calls[on->move.index];
     int now = on->model->now;
     int back_at = call->again ? NEVER - 1 : record->back_at;
+    bool may_take_old = on->move.settings->stale_if_error &&
+                        (least(call->slow_at, call->deadline) <= now || on->move.op->timeout <= 0);
     switch (call->stage) {
     case DECIDING:
         return offer(on, decide, 2, record->called_at, back_at);
     case WAITING:
-        return offer(on, end_wait, WAIT_ENDS, call->slow_at <= now ? record->called_at : now, now);
+        return offer(on, end_wait, WAIT_ENDS, may_take_old ? record->called_at : now, now);
     case CLAIMING:
         return offer(on, claim, 2, record->back_at, record->back_at);
     case REFRESHING:
-        return offer(on, start_refresh, 1, record->called_at, now);
+        return offer(on, start_refresh, 2, record->called_at, now);
     case SWEEPING:
         return offer(on, sweep_on, SWEEP_OPTIONS, record->called_at, now);
     default:
@@ -64,13 +66,47 @@ static bool offer_load_moves(const struct offer *on)
     const struct record *record = on->move.record;
     if (load->adding && offer(on, add_tags, 2, 0, 0))
         return true;
+    if (load->offers && offer(on, store_row, 1, record->done_at, model->now))
+        return true;
     if (load->stage != FLYING)
-        return load->has_place && offer(on, leave_place, 1, 0, 0);
+        return load->has_place && on->move.settings->max_queued && offer(on, leave_place, 1, 0, 0);
+    int since = most(model->rested_at, load->led_at);
     return (load->done && offer(on, finish, 1, record->done_at, model->now)) ||
-           (load->refreshes && !load->started && record->loads &&
-            offer(on, leave_queue, 1, model->rested_at, model->now)) ||
-           (model->now >= load->deadline && offer(on, time_out, 2, 0, 0)) ||
+           (load->waiting && !may_start_unseen(load) &&
+            offer(on, stop_waiting, 2, since, model->now)) ||
+           (!record->loads && offer(on, end_unstarted, REFUSALS, since, model->now)) ||
+           (model->now >= load->deadline && offer(on, time_out, TIMEOUTS, 0, 0)) ||
            (model->closed && offer(on, end_by_close, 1, record->called_at, model->now));
+}
+
+/* Once a get's load has ended, it takes the outcome or starts over, and no other move depends on
+ * when. So that move is made at once, which spares the search all the orders of many such gets. */
+static bool find_forced_move(struct offer *on, struct model *next)
+{
+    const struct model_call *call = &on->model->calls[on->move.index];
+    const struct answer *answer = &on->move.record->answer;
+    if (call->stage != WAITING || on->model->loads[call->on].stage != ENDED ||
+        answer->source == ONEFLIGHT_SOURCE_STALE || answer->status == ONEFLIGHT_ETIMEDOUT ||
+        answer->status == ONEFLIGHT_ECANCELED || answer->status == ONEFLIGHT_EDEADLK)
+        return false;
+    static const enum wait_end ends[] = {BY_LOAD, BY_RESTART};
+    struct move move = on->move;
+    move.model = next;
+    move.time = on->model->now;
+    for (size_t i = 0; i < sizeof ends / sizeof *ends; i++) {
+        *next = *on->model;
+        move.option = (int)ends[i];
+        if (end_wait(&move))
+            return true;
+    }
+    return false;
+}
+
+static void select_op(struct offer *on, int index)
+{
+    on->move.index = index;
+    on->move.op = &on->move.program->ops[index];
+    on->move.record = &on->history->records[index];
 }
 
 bool model_moves(const struct model *model, const struct evidence *evidence, model_visitor *visit,
@@ -82,10 +118,14 @@ bool model_moves(const struct model *model, const struct evidence *evidence, mod
                        {.program = program, .settings = &program->settings},
                        visit,
                        context};
+    struct model next;
     for (int i = 0; i < program->op_count; i++) {
-        on.move.index = i;
-        on.move.op = &program->ops[i];
-        on.move.record = &evidence->history->records[i];
+        select_op(&on, i);
+        if (find_forced_move(&on, &next))
+            return visit(&next, context);
+    }
+    for (int i = 0; i < program->op_count; i++) {
+        select_op(&on, i);
         if (offer_call_moves(&on) || offer_load_moves(&on))
             return true;
     }

@@ -6,10 +6,13 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+enum { MOST_STATES = 30000 };
+
 struct inquiry {
     struct evidence evidence;
     struct hash_set tried;
     int furthest;
+    int states;
 };
 
 struct position {
@@ -39,6 +42,8 @@ static bool explains(struct model *model, void *context)
     if (overshoots(model, history, at->event) ||
         !hash_set_add(&inquiry->tried, XXH3_64bits(model, sizeof *model) + (uint64_t)at->event))
         return false;
+    if (++inquiry->states == MOST_STATES)
+        return true;
     if (at->event > inquiry->furthest)
         inquiry->furthest = at->event;
     struct model next = *model;
@@ -54,5 +59,7 @@ int oracle_objection(const struct program *program, const struct history *histor
     model_init(&model, program);
     bool allowed = explains(&model, &(struct position){&inquiry, 0});
     hash_set_clear(&inquiry.tried);
+    if (inquiry.states == MOST_STATES)
+        return UNDECIDED;
     return allowed ? NOBODY : inquiry.furthest;
 }

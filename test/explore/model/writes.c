@@ -8,6 +8,15 @@ static void beat(const struct move *move, int key)
         move->model->loads[load].beaten = true;
 }
 
+/* No load that was led before this write may offer a row of the key. */
+static void overtake(const struct move *move, int key)
+{
+    beat(move, key);
+    for (int i = 0; i < move->program->op_count; i++)
+        if (move->program->ops[i].also && move->model->loads[i].stage != UNLED)
+            move->model->loads[i].written_keys |= (uint8_t)(1 << key);
+}
+
 static bool is_soft(const struct op *op)
 {
     return op->verb == EXPIRE || op->verb == EXPIRE_TAG || op->verb == EXPIRE_ALL;
@@ -45,9 +54,12 @@ void begin_tag_write(struct model *model, const struct program *program, const s
         *outstanding(op, &entry->tags) |= entry->tags.all & tag;
         *outstanding(op, &entry->failure_tags) |= entry->failure_tags.all & tag;
     }
-    for (int i = 0; i < program->op_count; i++)
+    for (int i = 0; i < program->op_count; i++) {
         if (model->loads[i].stage == FLYING)
             *outstanding(op, &model->loads[i].tags) |= tag;
+        if (model->loads[i].stage != UNLED && program->ops[i].also)
+            *outstanding(op, &model->loads[i].row_tags) |= tag;
+    }
 }
 
 /* False if something that it has to deal with is left. Loads without the tag may yet add it. */
@@ -67,7 +79,8 @@ static bool end_tag_write(const struct move *move)
         if (i != move->index && (stage == DECIDING || stage == SWEEPING) &&
             (other->verb == INVALIDATE_TAG || other->verb == EXPIRE_TAG))
             model->tags_in_writing |= (uint8_t)other->tagged;
-        if (load->stage != FLYING || load->beaten)
+        load->written_tags |= *outstanding(op, &load->row_tags) & tag;
+        if (load->stage != FLYING || load->beaten || load->solo)
             continue;
         uint8_t *pending = outstanding(op, &load->tags);
         left |= *pending & load->tags.all;
@@ -95,6 +108,16 @@ static bool sweep_by_tag(const struct move *move)
     return load != NOBODY && move->model->loads[load].tags.all & move->op->tagged;
 }
 
+static void begin_sweep(const struct move *move)
+{
+    struct model *model = move->model;
+    uint8_t keys = (uint8_t)move->op->keys;
+    model->calls[move->index] = (struct model_call){.stage = SWEEPING, .on = keys};
+    for (int i = 0; i < move->program->op_count && !move->op->tagged; i++)
+        if (move->program->ops[i].also && model->loads[i].stage != UNLED)
+            model->loads[i].keys_to_sweep |= keys;
+}
+
 /* A write may come by a key more than once. */
 bool sweep_on(const struct move *move)
 {
@@ -107,6 +130,9 @@ bool sweep_on(const struct move *move)
         return false;
     call->on = (uint8_t)(call->on & ~(1 << move->option));
     beat(move, move->option);
+    for (int i = 0; i < move->program->op_count; i++)
+        move->model->loads[i].written_keys |=
+            move->model->loads[i].keys_to_sweep & 1 << move->option;
     outdate(move, move->option);
     return true;
 }
@@ -119,13 +145,19 @@ static bool has_unexpired_value(const struct move *move, int time)
            !entry_of(move)->expired_by_write;
 }
 
-/* OK if the write may go ahead. The option is whether a set reads the clock again for this. */
+/* The option is whether a set reads the clock again to judge the old value. */
+static int time_of_condition(const struct move *move)
+{
+    return move->option ? move->model->now : move->time;
+}
+
+/* OK if the write may go ahead. */
 static oneflight_status check_condition(const struct move *move)
 {
     const struct settings *settings = move->settings;
     const struct model_entry *entry = entry_of(move);
     bool present = move->op->verb == SET
-                       ? has_unexpired_value(move, move->option ? move->model->now : move->time)
+                       ? has_unexpired_value(move, time_of_condition(move))
                        : is_servable(settings, entry, stale_window(settings), move->time);
     if (move->op->if_absent && present)
         return ONEFLIGHT_ECONFLICT;
@@ -139,29 +171,52 @@ static oneflight_status touch(const struct move *move)
     struct model_entry *entry = entry_of(move);
     if (!has_unexpired_value(move, move->time))
         return ONEFLIGHT_NOT_FOUND;
+    struct model_entry before = *entry;
     begin_life(move->settings, entry, ttl_of(move->settings, move->op), move->time);
+    if (entry->answer.expires_at == before.answer.expires_at)
+        *entry = before;
+    else if (before.refresh == BACKING_OFF)
+        entry->refresh = BACKING_OFF;
     use(entry, move->time);
     return ONEFLIGHT_OK;
 }
 
-static oneflight_status write_key(const struct move *move)
+/* A refresh that was under way is beaten, and the next waits for the expiry. */
+static void inherit_life(struct model_entry *entry, const struct model_entry *old)
+{
+    bool refreshing = old->refresh == CLAIMED;
+    entry->answer.expires_at = old->answer.expires_at;
+    entry->refresh = refreshing ? WHEN_DUE : old->refresh;
+    entry->may_refresh_at = old->may_refresh_at;
+    entry->must_refresh_at = refreshing ? old->answer.expires_at : old->must_refresh_at;
+}
+
+static void set(const struct move *move)
 {
     const struct op *op = move->op;
+    struct model_entry old = *entry_of(move);
+    bool keeps_ttl = op->keep_ttl && has_unexpired_value(move, time_of_condition(move));
+    struct model_entry entry = {.answer = value_of(move->index),
+                                .tags = given_tags(op->tagged),
+                                .latest = NEVER,
+                                .stale_limit = NEVER,
+                                .used_at = most(move->time, old.used_at)};
+    if (!op->tagged && !is_dead(move->settings, &old, move->time))
+        entry.tags = old.tags;
+    if (store(move, entry, ttl_of(move->settings, op), move->time) != UNCACHED && keeps_ttl)
+        inherit_life(entry_of(move), &old);
+}
+
+static oneflight_status write_key(const struct move *move)
+{
     oneflight_status status = check_condition(move);
     if (status != ONEFLIGHT_OK)
         return status;
-    beat(move, op->key);
-    if (op->verb == SET) {
-        struct model_entry entry = {.answer = value_of(move->index),
-                                    .tags = given_tags(op->tagged),
-                                    .latest = NEVER,
-                                    .stale_limit = NEVER,
-                                    .used_at = (int16_t)move->time};
-        use(&entry, entry_of(move)->used_at);
-        store(move, entry, ttl_of(move->settings, op), move->time);
-    } else {
-        outdate(move, op->key);
-    }
+    overtake(move, move->op->key);
+    if (move->op->verb == SET)
+        set(move);
+    else
+        outdate(move, move->op->key);
     return ONEFLIGHT_OK;
 }
 
@@ -202,7 +257,7 @@ bool decide_write(const struct move *move)
         model->closed = true;
         break;
     default:
-        model->calls[move->index] = (struct model_call){.stage = SWEEPING, .on = (uint8_t)op->keys};
+        begin_sweep(move);
         return true;
     }
     return give_status(move, ONEFLIGHT_OK);
