@@ -6,7 +6,8 @@ enum {
     /* A record's kind, mask, fields and key size take at most this much. */
     MOST_OVERHEAD = 1 + 10 * (OF_RECORDING_FIELDS + 2),
     /* The buffer asks to be drained each time that it has taken this many bytes. */
-    DRAIN_STEP = OF_BUFFER_SIZE / 4
+    DRAIN_STEP = OF_BUFFER_SIZE / 4,
+    PREFETCH_DISTANCE = 4 * OF_CACHE_LINE
 };
 
 /* ---- Room ---- */
@@ -53,6 +54,9 @@ OF_INLINE bool commit_record(struct of_buffer *buffer, uint32_t before, size_t s
 {
     uint32_t after = append_position(buffer) + (uint32_t)size;
     atomic_store_explicit(&buffer->appended, after, memory_order_release); /* to of_buffer_peek */
+    /* The draining thread has read these lines, and the next event's exchange would wait for them.
+     */
+    of_prefetch_to_write(buffer->bytes + (after + PREFETCH_DISTANCE) % OF_BUFFER_SIZE);
     return before / DRAIN_STEP != after / DRAIN_STEP;
 }
 

@@ -31,6 +31,6 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang AND ONEFLIGHT_SANITIZE MATCHES address)
     target_compile_options(recording-fuzz PRIVATE -fsanitize=fuzzer)
     target_link_options(recording-fuzz PRIVATE -fsanitize=fuzzer)
     target_link_libraries(recording-fuzz PRIVATE oneflight-replay-recording)
-    add_test(NAME recording-fuzz COMMAND recording-fuzz -seed=1 -runs=1000 -max_len=2048
+    add_test(NAME recording-fuzz COMMAND recording-fuzz -seed=1 -runs=1000 -max_len=2560
         "-seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/version-1.recording" -verbosity=0)
 endif()

@@ -13,11 +13,17 @@
 
 enum { THREADS = 2, ROUNDS = 7, GETS = 2000000, ENTRIES = 1 << 14 };
 
+struct traffic {
+    const char *name;
+    uint64_t hot_keys;   /* a power of two */
+    unsigned miss_share; /* in 256ths */
+};
+
 struct worker {
     pthread_t thread;
     oneflight_cache *cache;
     uint64_t state;
-    unsigned miss_share; /* in 256ths */
+    struct traffic traffic;
 };
 
 static oneflight_status load_value(oneflight_load *load, void *context)
@@ -33,8 +39,8 @@ static void *work(void *argument)
     uint64_t state = worker->state;
     for (int i = 0; i < GETS; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
-        uint64_t key[2] = {state >> 56 < worker->miss_share ? state
-                                                            : (state >> 32) % (ENTRIES / 2)};
+        bool misses = state >> 56 < worker->traffic.miss_share;
+        uint64_t key[2] = {misses ? state : state >> 32 & (worker->traffic.hot_keys - 1)};
         oneflight_result result;
         check(oneflight_get(worker->cache, key, sizeof key, &result));
         oneflight_release(&result);
@@ -43,13 +49,13 @@ static void *work(void *argument)
 }
 
 /* Returns millions of gets a second. */
-static double run_round(oneflight_cache *cache, unsigned miss_share)
+static double run_round(oneflight_cache *cache, struct traffic traffic)
 {
     static uint64_t seed;
     struct worker workers[THREADS];
     int64_t start = oneflight_now(cache);
     for (int i = 0; i < THREADS; i++) {
-        workers[i] = (struct worker){.cache = cache, .state = ++seed, .miss_share = miss_share};
+        workers[i] = (struct worker){.cache = cache, .state = ++seed, .traffic = traffic};
         if (pthread_create(&workers[i].thread, NULL, work, &workers[i]) != 0)
             check(ONEFLIGHT_ENOMEM);
     }
@@ -85,7 +91,7 @@ static double median(double values[ROUNDS])
     return values[ROUNDS / 2];
 }
 
-static void measure(const char *path, const char *name, unsigned miss_share)
+static void measure(const char *path, struct traffic traffic)
 {
     oneflight_options options = ONEFLIGHT_OPTIONS_INIT;
     options.loader = load_value;
@@ -94,15 +100,15 @@ static void measure(const char *path, const char *name, unsigned miss_share)
     check(oneflight_new(&options, &cache));
     double plain[ROUNDS], recorded[ROUNDS], kept[ROUNDS];
     for (int i = 0; i < ROUNDS; i++) {
-        plain[i] = run_round(cache, miss_share);
+        plain[i] = run_round(cache, traffic);
         if (oneflight_record(cache, path, SIZE_MAX) != ONEFLIGHT_OK)
             err(EXIT_FAILURE, "%s", path);
-        recorded[i] = run_round(cache, miss_share);
+        recorded[i] = run_round(cache, traffic);
         check(oneflight_record_stop(cache));
         kept[i] = take_file(path);
     }
     oneflight_free(cache);
-    printf("%-10s %12.1f %12.1f %7.0f%% %9.1f%%\n", name, median(plain), median(recorded),
+    printf("%-20s %12.1f %12.1f %7.0f%% %9.1f%%\n", traffic.name, median(plain), median(recorded),
            100 * median(recorded) / median(plain), 100 * median(kept));
 }
 
@@ -110,8 +116,9 @@ int main(int argc, char **argv)
 {
     if (argc != 2 || *argv[1] == '-')
         errx(2, "usage: oneflight-recording-bench FILE, which must not exist");
-    printf("%-10s %12s %12s %8s %10s\n", "gets", "M/s, plain", "recorded", "speed", "gets kept");
-    measure(argv[1], "all hits", 0);
-    measure(argv[1], "10% misses", 26);
+    printf("%-20s %12s %12s %8s %10s\n", "gets", "M/s, plain", "recorded", "speed", "gets kept");
+    measure(argv[1], (struct traffic){"10% misses", ENTRIES / 2, 26});
+    measure(argv[1], (struct traffic){"hits on 8,192 keys", ENTRIES / 2, 0});
+    measure(argv[1], (struct traffic){"hits on 16 keys", 16, 0});
     return EXIT_SUCCESS;
 }
