@@ -21,12 +21,12 @@ struct of_async_report *of_async_report_new(struct of_store *store,
                                             oneflight_callback *callback, void *context);
 
 /* This is the callback for such a get, with the report as its context. It calls the program's. */
-void of_async_report_callback(oneflight_result *result, void *report);
+void of_async_report_callback(oneflight_result *result, void *argument);
 
 /* Reports a get that will have no callback, and frees the report. */
 void of_async_report_finish(struct of_async_report *report, const oneflight_result *result);
 
 /* Frees the report of a get that was unwound. */
-void of_async_report_free(void *report);
+void of_async_report_free(void *argument);
 
 #endif

@@ -12,9 +12,10 @@
 struct of_lessons of_cache_lessons(oneflight_cache *cache);
 void of_cache_teach(oneflight_cache *cache, const struct of_lessons *lessons);
 
-/* These do what of_policy_place and of_policy_move do. The first gives 0 if the key has no value.
+/* These do for the value of a key what of_policy_place and of_policy_move do. The first gives 0
+ * if the key has no value.
  */
-uint32_t of_cache_place(oneflight_cache *cache, const void *key, size_t key_size);
-void of_cache_move(oneflight_cache *cache, const void *key, size_t key_size, uint32_t place);
+uint32_t of_cache_place(oneflight_cache *cache, const void *data, size_t size);
+void of_cache_move(oneflight_cache *cache, const void *data, size_t size, uint32_t place);
 
 #endif

@@ -14,8 +14,7 @@ enum { OF_SMALLEST_RECORDING = 1024 };
 
 /* Creates the file and becomes the sink of `observers`. After a failure there is no file. */
 oneflight_status of_recorder_start(oneflight_cache *cache, struct of_observers *observers,
-                                   const char *path, size_t max_size,
-                                   struct of_recorder **recorder);
+                                   const char *path, size_t max_size, struct of_recorder **started);
 
 /* Whether it has stopped by itself: its file is full or has failed, or this is a forked child. */
 bool of_recorder_has_ended(struct of_recorder *recorder);

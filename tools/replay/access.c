@@ -82,7 +82,8 @@ bool access_matches(struct access *access, const struct log *log)
     return split(access, log, &line);
 }
 
-/* Of "METHOD URL PROTOCOL". NULL for what servers log when a client says nothing, or speaks TLS. */
+/* Returns a part of "METHOD URL PROTOCOL". A server logs something else when a client says nothing
+ * or speaks TLS, and that gives NULL. */
 static const char *request_part(struct access *access, const char *request, size_t part)
 {
     size_t size = strlen(request), method_size = strspn(request, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_");

@@ -30,7 +30,7 @@ void log_fail(const struct log *log, size_t line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    /* It quotes the log, whose escape sequences a terminal would obey. */
+    /* The message quotes the log, whose escape sequences a terminal would obey. */
     for (char *at = message; *at; at++)
         if (iscntrl((unsigned char)*at))
             *at = '?';
@@ -42,7 +42,7 @@ static bool line_is(const struct log *log, const char *bytes)
     return log->size == strlen(bytes) && memcmp(log->text, bytes, log->size) == 0;
 }
 
-/* These would split into "keys" just as text does, and give a plausible table. */
+/* Files in these formats would split into "keys" just as text does, and give a plausible table. */
 static void refuse_known_formats(const struct log *log)
 {
     static const char *const utf16 = "UTF-16; pipe it through iconv -f UTF-16 -t UTF-8";
@@ -75,12 +75,12 @@ static void append(struct log *log, char byte)
         return;
     if (log->line == 1)
         refuse_known_formats(log);
-    /* On any line, because logs get concatenated. */
+    /* A byte-order mark is skipped on any line, because logs get concatenated. */
     if (line_is(log, "\xef\xbb\xbf"))
         log->size = 0;
 }
 
-/* Not getline, which would take in all of an endless line before we could refuse it. */
+/* This avoids getline, which would take in all of an endless line before it could be refused. */
 bool log_read(struct log *log)
 {
     log->line++;

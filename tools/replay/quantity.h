@@ -7,16 +7,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Digits only. */
+/* A count has digits only. */
 bool parse_count(const char *text, size_t *count);
 
-/* Not negative. */
+/* A number is never negative. */
 bool parse_number(const char *text, char point, double *number);
 
-/* A whole number, or any with K, M, G or T, which are powers of 1024. */
+/* A size is a whole number, or any number with K, M, G or T, which are powers of 1024. */
 bool parse_bytes(const char *text, char point, size_t *bytes);
 
-/* Not negative. With a unit from ns to d, it is converted to seconds. */
+/* A duration is never negative. With a unit from ns to d, it is converted to seconds. */
 bool parse_duration(const char *text, char point, double *amount, bool *has_unit);
 
 /* What to add to the refusal of a number that has the other decimal sign; otherwise "". */

@@ -27,7 +27,7 @@ static double total_cost(const struct trace *trace)
     return cost;
 }
 
-/* Enough for the cost without a cache to have six digits. */
+/* Returns enough decimals for the cost without a cache to have six digits. */
 static int cost_decimals(double total)
 {
     return total > 0 && total < 1e5 ? (int)fmin(5 - floor(log10(total)), 9) : 0;

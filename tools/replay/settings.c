@@ -289,7 +289,7 @@ void settings_check_for_log(const struct settings *settings)
         errx(EXIT_USAGE, "these options need a log with columns; choose its key with --key");
 }
 
-/* 1, 2, 5, 10, 20 and so on, and last the size beyond which nothing is gained. */
+/* Chooses 1, 2, 5, 10, 20 and so on, and last the size beyond which nothing is gained. */
 static void choose_entries(struct choices *entries, size_t distinct)
 {
     static const size_t steps[] = {1, 2, 5};
@@ -303,7 +303,7 @@ static void choose_entries(struct choices *entries, size_t distinct)
     entries->values[entries->count++] = distinct;
 }
 
-/* Powers of two, up to the first that holds everything. */
+/* Chooses powers of two, up to the first that holds everything. */
 static void choose_bytes(struct choices *bytes, size_t all)
 {
     for (size_t size = 1024; size; size *= 2) {

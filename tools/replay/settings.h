@@ -23,10 +23,10 @@ struct settings {
 
 extern const char usage[];
 
-/* By the value of options.eviction. */
+/* The index is the value of options.eviction. */
 extern const char *const policy_names[];
 
-/* False if help was asked for. */
+/* Returns false if help was asked for. */
 bool settings_parse(struct settings *settings, int argc, char **argv);
 
 /* Refuses the options that a log without columns cannot answer. */

@@ -38,7 +38,7 @@ static void end_record(int terminator, void *context)
     ((struct record *)context)->complete = true;
 }
 
-/* False for a quote out of place. */
+/* Returns false if a quote is out of place. */
 static bool parse_line(struct table *table, const struct log *log)
 {
     struct csv_parser *parser = &table->parser;
@@ -86,7 +86,7 @@ static void read_record(struct table *table, struct log *log)
         log_fail(log, record->line, "more than the %d columns that a row may have", MAX_FIELDS);
 }
 
-/* Up to the last field that is not empty. */
+/* Counts the fields up to the last that is not empty. */
 static size_t used_width(const struct record *record)
 {
     size_t width = record->count;
@@ -112,7 +112,7 @@ static size_t split(struct table *table, const struct log *log, char separator, 
     return table->record.count;
 }
 
-/* A tab, which fields seldom hold, or else what gives the most fields. */
+/* Fields seldom hold a tab, so that wins. Otherwise the separator with the most fields does. */
 static char detect_separator(struct table *table, const struct log *log)
 {
     if (split(table, log, '\t', true) > 1)
@@ -137,7 +137,7 @@ static bool is_named(const char *field, const char *name)
     return strncasecmp(field, name, size) == 0 && !field[size + strspn(field + size, " ")];
 }
 
-/* The index of the column, or at least record->count if there is none. */
+/* Returns the index of the column, or at least record->count if there is none. */
 static size_t find_column(const struct record *record, const struct log *log,
                           const struct column *column)
 {

@@ -83,7 +83,7 @@ static void read_key_and_size(struct reader *reader)
         return;
     if (!parse_bytes(reader->row.fields[SIZE_COLUMN], reader->point, &size))
         refuse(reader, SIZE_COLUMN, "a size in bytes, such as 1500 or 1.5K");
-    /* The largest, because a server logs no size for "not modified". */
+    /* A key keeps its largest size, because a server logs no size for "not modified". */
     if (number == known || key_size + size > trace->sizes[number])
         trace->sizes[number] = key_size + size;
 }

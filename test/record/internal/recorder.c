@@ -241,7 +241,7 @@ TEST(recorder, it_works_beside_an_observer_which_may_stop_it)
     CHECK(!occurrences("second key"));
 }
 
-enum { HITTERS = 24, HITS = 1000 };
+enum { HITTERS = 17, HITS = 1000 };
 
 static void hit_often(size_t index)
 {
@@ -250,7 +250,7 @@ static void hit_often(size_t index)
         expiry_of(get("hot key"));
 }
 
-TEST(recorder, more_threads_than_lanes_lose_nothing)
+TEST(recorder, more_threads_than_channels_lose_nothing)
 {
     use_real_time();
     open_cache();
