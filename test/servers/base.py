@@ -11,9 +11,12 @@ from harness import ENVIRONMENT, PATIENCE, Server, unwind_on_sigterm
 
 THREADED = Path(os.environ["ONEFLIGHT_BIN"]).resolve() / "oneflight-http-server"
 EVENT_LOOP = THREADED.with_name("oneflight-event-loop")
+COLD_KEYS = THREADED.with_name("oneflight-cold-keys")
+REPLAY = THREADED.with_name("oneflight-replay")
 
-# Nothing expires or times out unless a test asks for it, however slow the machine is.
-UNHURRIED = ["--ttl=3600000", "--deadline=50000", "--load-timeout=50000"]
+# Nothing expires or times out unless a test asks for it, however slow the machine is. The load
+# timeout is a day, because the origin makes batches smaller when calls take much of that time.
+UNHURRIED = ["--ttl=3600000", "--deadline=50000", "--load-timeout=86400000"]
 
 AWKWARD = ["it's", '"; DROP TABLE items; --', "$1 %s \\", "a/b", "a+b c&d=e?#", "%41",
            "żółć 🦆", "line\r\nSet-Cookie: x", "n" * 255]

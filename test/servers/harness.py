@@ -153,8 +153,8 @@ class Postgres(Service):
 
     def start(self) -> None:
         self.spawn([str(self.bin / "postgres"), "-D", "data", "-k", str(self.folder), "-F",
-                    "--listen_addresses=", "--shared_preload_libraries=pg_stat_statements"],
-                   **self.owner)
+                    "--listen_addresses=", "--shared_preload_libraries=pg_stat_statements",
+                    "--log_connections=on"], **self.owner)
         self.wait_ready(lambda: self.try_sql("SELECT").returncode == 0)
 
     def try_sql(self, text: str) -> subprocess.CompletedProcess[str]:
@@ -175,6 +175,16 @@ class Postgres(Service):
         inserts = (f"INSERT INTO items VALUES ({', '.join(map(literal, row))});" for row in rows)
         self.sql(f"DELETE FROM items; {''.join(inserts)} SELECT pg_stat_statements_reset();")
 
+    def reset_cold(self, count: int) -> None:
+        """Leaves only the rows that oneflight-cold-keys asks for."""
+        self.reset([])
+        self.sql(f"INSERT INTO items SELECT 'cold', n, n FROM generate_series(0, {count - 1}) n;"
+                 "VACUUM ANALYZE items")
+
+    def connections(self) -> int:
+        """How many times the servers have connected, by PostgreSQL's log."""
+        return self.log().count("connection authorized: user=server")
+
     def sessions(self) -> list[int]:
         """The processes that serve the servers' connections."""
         pids = self.sql("SELECT pid FROM pg_stat_activity WHERE usename = 'server'")
@@ -184,6 +194,24 @@ class Postgres(Service):
         """PostgreSQL's own count of the servers' finished SELECTs."""
         return int(self.sql("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements"
                             " WHERE userid = 'server'::regrole AND query LIKE 'SELECT%items%'"))
+
+    def processor_seconds(self) -> float:
+        """The processor time of all of PostgreSQL's processes so far, those that have exited too."""
+        assert self.process
+
+        def ticks(pid: object) -> int:
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            return sum(map(int, fields[11:15]))  # utime, stime, cutime and cstime
+
+        # The time of a child moves to its parent when it is reaped, so the parent is paused.
+        parent = self.process.pid
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, parent, os.WSTOPPED)
+            children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+            return sum(map(ticks, [parent, *children])) / os.sysconf("SC_CLK_TCK")
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     @contextlib.contextmanager
     def holding(self, lock: str = "LOCK items") -> Iterator[None]:
@@ -201,6 +229,26 @@ class Postgres(Service):
     def wait_blocked(self, count: int) -> None:
         blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
         wait_until(f"{count} queries wait for a lock", lambda: int(self.sql(blocked)) == count)
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[list[object]]:
+        """Stops PostgreSQL. Meanwhile its socket hangs up on each client, and lists them."""
+        attempts: list[object] = []
+
+        class HangUp(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                attempts.append(self.request)
+
+        self.stop()
+        path = self.folder / ".s.PGSQL.5432"
+        with socketserver.UnixStreamServer(str(path), HangUp) as listener:
+            threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+            try:
+                yield attempts
+            finally:
+                listener.shutdown()
+                path.unlink()
+                self.start()
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
@@ -314,8 +362,8 @@ class Server(Service):
                 return stream.read().decode()
 
     def metric(self, name: str) -> int:
-        found = re.search(rf'^oneflight_{name}{{cache="rows"}} (\d+)$', self.ask("/metrics").text,
-                          re.MULTILINE)
+        found = re.search(rf'^oneflight_{name}{{cache="rows"(?:,origin="0")?}} (\d+)$',
+                          self.ask("/metrics").text, re.MULTILINE)
         assert found, f"no metric {name}"
         return int(found[1])
 

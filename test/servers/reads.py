@@ -1,11 +1,13 @@
 """Tests that both servers pass on PostgreSQL. Database locks hold the loads in flight."""
 
 import contextlib
+import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
-from base import AWKWARD, row
+from base import AWKWARD, REPLAY, row
 from harness import Relay, end, wait_until
 
 ROWS = [("t", name, name.upper()) for name in "abcdefgh"]
@@ -143,7 +145,9 @@ class Reads:
     def test_loads_share_the_connections(self):
         server = self.serve("--connections=2")
         with self.db.holding():
-            clients = [server.send(row(tenant, name)) for tenant, name, _ in ROWS]
+            clients = [server.send("/rows/t/a")]
+            self.db.wait_blocked(1)  # or all the loads might share one query
+            clients += [server.send(row(tenant, name)) for tenant, name, _ in ROWS[1:]]
             server.wait_metric("leads_total", len(ROWS))
             self.db.wait_blocked(2)
         self.assertEqual([client.last_reply().text for client in clients], list("ABCDEFGH"))
@@ -195,6 +199,79 @@ class Reads:
             self.db.start()
         self.assertEqual(server.ask("/rows/t/c").pair, (200, "C"))
         self.assertEqual(idle.ask("/rows/t/c").pair, (200, "C"))  # its connection died unused
+
+    def test_a_database_that_is_slowed_stopped_and_started_again(self):
+        names = [str(number) for number in range(30)]
+        self.db.reset((tenant, name, name) for tenant in ("t", "u") for name in names)
+        connections = self.db.connections()
+        server = self.serve("--connections=2", "--ttl=1")
+
+        with self.db.holding():
+            clients = []
+            for name in names:
+                clients.append(server.send(row("t", name)))
+                if len(clients) <= 2:
+                    self.db.wait_blocked(len(clients))
+            server.wait_metric("origin_queued", len(names) - 2)
+        self.assertEqual([client.last_reply().text for client in clients], names)
+        self.assertEqual(self.db.connections() - connections, 2)
+        self.assertEqual(self.db.selects(), server.metric("origin_calls_total"))
+        # The two queries that were held are followed by one for each connection at most.
+        self.assertIn(self.db.selects(), (3, 4) if self.merges else (len(names),))
+
+        with self.db.stopped() as attempts:
+            statuses = []
+            while 503 not in statuses:
+                self.assertLess(len(statuses), 1000, "the origin never went down")
+                reply = server.ask(row("new", str(len(statuses))))
+                statuses.append(reply.status)
+            self.assertEqual(set(statuses), {502, 503})
+            self.assertEqual((reply.text, reply.headers["Retry-After"]),
+                             ("the database is down\n", "1"))
+            self.assertEqual(server.metric("origin_down"), 1)
+
+            start, before = time.monotonic(), len(attempts)
+            self.assertGreater(before, 0)
+            for name in names:
+                self.assertIn(server.ask(row("u", name)).status, (502, 503))
+                old = server.ask(row("t", name))
+                self.assertEqual(old.pair, (200, name))
+                self.assertIn("detail=stale-if-error", old.headers["Cache-Status"])
+            probes = len(attempts) - before
+            self.assertLessEqual(probes, 2 + 20 * (time.monotonic() - start))
+
+        wait_until("a probe succeeds", lambda: server.ask(row("new", "probe")).status == 404)
+        self.assertEqual(server.metric("origin_down"), 0)
+        time.sleep(0.1)  # failures are remembered for this long
+        selects = self.db.selects()
+        self.assertEqual([server.ask(row("u", name)).text for name in names], names)
+        self.assertEqual(self.db.selects() - selects, len(names))
+
+    def test_a_signal_starts_and_stops_a_recording(self):
+        server = self.serve("--recordings=kept")
+
+        def toggle(message, count):
+            server.process.send_signal(signal.SIGUSR1)
+            wait_until(message, lambda: server.log().count(message) == count)
+
+        toggle("No such file", 1)
+        (server.folder / "kept").mkdir()
+        toggle("recording to", 1)
+        for name in "aab":
+            server.ask(f"/rows/t/{name}")
+        toggle("the recording is complete", 1)
+        server.ask("/rows/t/a")
+        toggle("recording to", 2)
+        for name in "abcda":
+            server.ask(f"/rows/t/{name}")
+        server.stop()  # which completes the second one
+
+        if not REPLAY.exists():
+            self.skipTest("oneflight-replay is not built")
+        paths = re.findall(r"recording to (.*)", server.log())
+        for path, gets in zip(paths, (3, 5), strict=True):
+            report = subprocess.check_output([REPLAY, server.folder / path], text=True)
+            self.assertIn(f"Gets: {gets}.", report)
 
     def ask_when_expired(self, server, path):
         time.sleep(0.002)  # twice the TTL

@@ -10,6 +10,7 @@ from reads import Reads
 class EventLoop(Reads, Case):
     program = EVENT_LOOP
     one_load_at_a_time = "--connections=1"
+    merges = False
 
     def test_it_has_one_thread(self):
         server = self.serve("--connections=1")

@@ -1,15 +1,17 @@
 """The threaded server on PostgreSQL."""
 
 import json
+import subprocess
 
-from base import Case, run_tests
-from harness import Postgres, Relay
+from base import COLD_KEYS, UNHURRIED, Case, run_tests
+from harness import ENVIRONMENT, Postgres, Relay
 from reads import Reads
 from writes import Writes, batch
 
 
 class Threaded(Reads, Writes, Case):
     one_load_at_a_time = "--max-loads=1"
+    merges = True
 
     def locked(self, server):
         return self.db.holding()
@@ -55,6 +57,18 @@ class Threaded(Reads, Writes, Case):
         self.assertIn("collapsed", rows[0]["cache_status"])
         self.assertEqual(single.last_reply().text, "A")
         self.assertEqual(self.db.selects(), 2)
+
+    def test_the_measurement_of_merging_gets_each_cold_key(self):
+        def get(keys, *options):
+            self.db.reset_cold(300)
+            return subprocess.run([COLD_KEYS, *UNHURRIED, *self.options, "--connections=4",
+                                   f"--keys={keys}", *options], env=ENVIRONMENT, text=True,
+                                  stderr=subprocess.PIPE)
+
+        self.assertEqual((get(300, "--no-merge").returncode, self.db.selects()), (0, 300))
+        done = get(301)
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, r": 1 gets failed or had the wrong value\n$")
 
     def test_failed_writes_and_batches(self):
         server = self.serve()

@@ -50,6 +50,21 @@ class Writes:
         rows = json.loads(server.ask(batch("it's", AWKWARD)).text)
         self.assertEqual([(r["name"], r["value"]) for r in rows], list(zip(AWKWARD, AWKWARD)))
 
+    def test_the_misses_of_different_requests_share_a_query(self):
+        for options, queries in ([], 2), (["--no-merge"], 2 + len(AWKWARD)):
+            server = self.serve("--connections=1", *options)
+            for text in AWKWARD:
+                server.ask(row(text, text), "PUT", text)
+            with self.locked(server):
+                first = server.send("/rows/w/first")
+                server.wait_metric("origin_calls_total", 1)
+                clients = [server.send(row(text, text)) for text in [*AWKWARD, "missing"]]
+                server.wait_metric("origin_queued", len(clients))
+            self.assertEqual(first.last_reply().status, 404)
+            self.assertEqual([client.last_reply().pair for client in clients],
+                             [(200, text) for text in AWKWARD] + [(404, "no such row\n")])
+            self.assertEqual(server.metric("origin_calls_total"), queries)
+
     def test_a_batch_answers_each_row_in_order(self):
         server = self.serve()
         for name in "a", "b", "7":

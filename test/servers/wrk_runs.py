@@ -1,4 +1,4 @@
-"""Puts the example servers under wrk on loopback, checks how they behave, and prints the figures.
+"""Puts the example servers under load on loopback, checks how they behave, and prints the figures.
 
 It builds them under build/server-runs and starts a private PostgreSQL.
 """
@@ -20,10 +20,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Iterator
 
-from harness import Postgres, Server, end, unwind_on_sigterm, wait_until
+from harness import ENVIRONMENT, Postgres, Server, end, unwind_on_sigterm, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
-THREADS, LOOP = "oneflight-http-server", "oneflight-event-loop"
+THREADS, LOOP, COLD_KEYS = "oneflight-http-server", "oneflight-event-loop", "oneflight-cold-keys"
 CONNECTIONS = 500
 HOT = "/rows/slow/hot"  # the queries of this tenant take 20 ms
 TTL = 1.0
@@ -104,7 +104,7 @@ def repeating(*jobs: Callable[[], None]) -> Iterator[None]:
 def build(preset: str) -> Path:
     folder = ROOT / "build" / "server-runs" / preset
     for command in (["cmake", "--preset", preset, "-B", str(folder), "-DBUILD_TESTING=OFF"],
-                    ["cmake", "--build", str(folder), "--target", THREADS, LOOP]):
+                    ["cmake", "--build", str(folder), "--target", THREADS, LOOP, COLD_KEYS]):
         done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                               text=True)
         if done.returncode:
@@ -124,8 +124,9 @@ def print_head(title: str, *cells: str) -> None:
 
 
 class Runs:
-    def __init__(self, db: Postgres, seconds: float) -> None:
+    def __init__(self, db: Postgres, seconds: float, keys: int) -> None:
         self.db = db
+        self.keys = keys
         self.seconds = seconds
         self.passed = 0
         self.failures: list[str] = []
@@ -177,22 +178,40 @@ class Runs:
             print_row(label, round(load.requests / load.seconds),
                       *(f"{ms:.1f}" for ms in load.latencies_ms[:2]))
 
+    def merging(self) -> None:
+        print_head(f"200 threads get {self.keys:,} cold keys one by one, over 4 connections",
+                   "Loads", "Queries", "PostgreSQL's processor time, s")
+        # The policy that slows and holds queries for the other runs would cost time for each row.
+        self.db.sql("ALTER TABLE items DISABLE ROW LEVEL SECURITY")
+        single_queries, single_seconds = self.get_cold_keys("single", "--no-merge")
+        queries, seconds = self.get_cold_keys("merged")
+        self.db.sql("ALTER TABLE items ENABLE ROW LEVEL SECURITY")
+        self.check(single_queries == self.keys, "single loads send a query for each key")
+        self.check(20 * queries <= single_queries, "merged loads send a twentieth of the queries")
+        self.check(3 * seconds <= single_seconds, "merged loads take a third of the time")
+
+    def get_cold_keys(self, label: str, *options: str) -> tuple[int, float]:
+        command = [str(build("release") / COLD_KEYS), f"--postgres={self.db.url}",
+                   "--connections=4", f"--keys={self.keys}", *options]
+        self.db.reset_cold(self.keys)
+        before = self.db.processor_seconds()
+        done = subprocess.run(command, env=ENVIRONMENT, timeout=600)
+        seconds = self.db.processor_seconds() - before
+        queries = self.db.selects()
+        print_row(label, queries, f"{seconds:.2f}")
+        self.check(done.returncode == 0, f"{label}: every get had its own row")
+        return queries, seconds
+
     def outage(self) -> None:
         print_head("PostgreSQL is away for the middle third of the run", "Server", "PostgreSQL",
                    "Requests", "Not 200", "Uncached rows got", "Slowest answer, ms",
                    "Recovery, ms")
         for label, program in ("threads", THREADS), ("event loop", LOOP):
-            self.one_outage(label, program, "stopped", self.stopped)
+            self.one_outage(label, program, "stopped", self.db.stopped)
             self.one_outage(label, program, "frozen", self.db.frozen)
 
-    @contextlib.contextmanager
-    def stopped(self) -> Iterator[None]:
-        self.db.stop()
-        yield
-        self.db.start()
-
     def one_outage(self, label: str, program: str, how: str,
-                   away: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+                   away: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
         probes: list[tuple[int, float]] = []
 
         def probe() -> None:
@@ -216,7 +235,7 @@ class Runs:
                   ", ".join(map(str, failures)), round(slowest * 1e3), round(recovery * 1e3))
         label += f", {how}"
         self.check(load.not_ok + load.socket_errors == 0, f"{label}: the hot row was always served")
-        self.check({502, 504} >= set(failures) != set(), f"{label}: other rows got 502 or 504")
+        self.check({502, 503, 504} >= set(failures) != set(), f"{label}: other rows got 502 to 504")
         self.check(slowest <= DEADLINE + SLACK, f"{label}: no request outlasted its deadline")
         self.check(probes[-1][0] == 404 and recovery <= DEADLINE + SLACK, f"{label}: it recovered")
 
@@ -274,21 +293,25 @@ class Runs:
 
 
 def main() -> int:
-    runs = {run.__name__: run for run in (Runs.stampede, Runs.outage, Runs.writes, Runs.sanitizers)}
+    runs = {run.__name__: run
+            for run in (Runs.stampede, Runs.merging, Runs.outage, Runs.writes, Runs.sanitizers)}
     parser = argparse.ArgumentParser(prog="tools/server-runs", description=__doc__)
     parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{', '.join(runs)} (default: all)")
     parser.add_argument("--seconds", type=float, default=10, help="for each server (default: 10)")
+    parser.add_argument("--keys", type=int, default=100000, help="for merging (default: 100000)")
     arguments = parser.parse_args()
     for name in set(arguments.runs) - set(runs):
         parser.error(f"no run is called '{name}'")
     if not 3 <= arguments.seconds <= 120:
         parser.error("--seconds must be between 3 and 120")
+    if not 10000 <= arguments.keys <= 1000000:
+        parser.error("--keys must be between 10000 and 1000000")
 
     unwind_on_sigterm()
     with Postgres() as db:
         print(f"{CONNECTIONS} connections, {arguments.seconds:g} s a run, {os.cpu_count()} cores,",
               "PostgreSQL", db.sql("SHOW server_version").split()[0])
-        state = Runs(db, arguments.seconds)
+        state = Runs(db, arguments.seconds, arguments.keys)
         for name in arguments.runs or runs:
             runs[name](state)
     print()

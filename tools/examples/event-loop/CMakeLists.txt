@@ -6,8 +6,8 @@ endif()
 
 set(common ../http-server/common)
 add_executable(oneflight-event-loop main.c loader.c
-    ${common}/head.c ${common}/http.c ${common}/protocol.c ${common}/restart.c
-    ${common}/revalidation.c ${common}/settings.c)
+    ${common}/head.c ${common}/http.c ${common}/protocol.c ${common}/recording.c
+    ${common}/restart.c ${common}/revalidation.c ${common}/settings.c)
 oneflight_strict(oneflight-event-loop)
 target_include_directories(oneflight-event-loop PRIVATE ../http-server)
 target_link_libraries(oneflight-event-loop PRIVATE oneflight::oneflight PkgConfig::libuv

@@ -1,8 +1,11 @@
+/* Takes each load through connecting, sending its query and reading the answer, in steps that the
+ * loop runs when the connection's socket is ready. */
 #include "loader.h"
 
 #include "common/deadline.h"
 #include "common/protocol.h"
 
+#include <assert.h>
 #include <err.h>
 #include <libpq-fe.h>
 #include <stdlib.h>
@@ -53,7 +56,7 @@ static void disconnect(struct connection *connection)
     connection->pg = NULL;
 }
 
-/* Always a step's last act: finishing may start the next load on this very connection. */
+/* A step calls this last, because finishing may start the next load on this very connection. */
 static void finish(struct connection *connection, oneflight_status status)
 {
     oneflight_load *load = connection->load;
@@ -123,7 +126,7 @@ static void continue_query(struct connection *connection)
     while (!PQisBusy(pg)) {
         PGresult *answer = PQgetResult(pg);
         if (!answer) {
-            /* What PostgreSQL says on an idle connection is nearly always goodbye. */
+            /* An idle connection that becomes readable has nearly always been closed. */
             if (!watch(connection, UV_READABLE, disconnect))
                 disconnect(connection);
             finish(connection, connection->status);
@@ -169,7 +172,7 @@ static void start_connecting(struct connection *connection, const struct pool *p
         await(connection, UV_WRITABLE, continue_connecting);
 }
 
-/* The cache answers the callers at load_timeout by itself, but the load counts toward max_loads
+/* The cache answers the callers at load_timeout by itself, but the origin counts the load
  * until it is finished. This gets the connection back from a database that hangs. */
 static void on_timeout(uv_timer_t *timer)
 {
@@ -185,12 +188,14 @@ oneflight_status pool_load(oneflight_load *load, void *context)
 {
     struct pool *pool = context;
     struct connection *connection = pool->connections;
-    while (connection->load) /* max_loads leaves one free */
+    while (connection->load) {
         connection++;
+        assert(connection < pool->connections + pool->count); /* max_calls leaves one free */
+    }
     connection->load = load;
     connection->status = ONEFLIGHT_NOT_FOUND;
     connection->known = revalidation_begin(connection->log, load);
-    uv_timer_start(&connection->timeout, on_timeout, 0, 0); /* which sets the real time */
+    uv_timer_start(&connection->timeout, on_timeout, 0, 0); /* on_timeout sets the real delay */
 
     unwatch(connection);
     if (connection->pg)

@@ -8,11 +8,11 @@
 
 #include <uv.h>
 
-/* Connects only when a load needs it. NULL without memory. */
+/* Returns NULL without memory. Connections are opened when a load first needs them. */
 struct pool *pool_new(uv_loop_t *loop, const struct settings *settings, struct revalidations *log);
 
-/* Its context is the pool and its input a struct row_id. The cache's max_loads must not exceed the
- * pool's connections: it is the cache that keeps the line of those waiting for one. */
+/* Its context is the pool and its input a struct row_id. The pool has no queue, so the
+ * max_calls of the cache's origin must not exceed its connections. */
 oneflight_loader pool_load;
 
 /* Fails the loads in flight and closes the pool's handles. Let the loop end before freeing it. */

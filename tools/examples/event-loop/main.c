@@ -1,6 +1,7 @@
 /* An HTTP server on one thread: a libuv loop drives the cache, libpq and libmicrohttpd. */
 #include "common/deadline.h"
 #include "common/protocol.h"
+#include "common/recording.h"
 #include "common/restart.h"
 #include "loader.h"
 
@@ -11,6 +12,7 @@
 
 struct app {
     struct settings settings;
+    oneflight_origin *origin;
     oneflight_cache *cache;
     oneflight_queue *queue;
     struct revalidations *revalidations;
@@ -19,12 +21,13 @@ struct app {
     uv_poll_t queue_watcher, http_watcher;
     uv_prepare_t before_sleep;
     uv_timer_t alarm;
-    uv_signal_t sigterm, sigint;
+    uv_signal_t sigterm, sigint, sigusr1;
+    struct recording recording;
 };
 
 /* ---- Requests ---- */
 
-/* Runs from the queue, and so on this thread and never inside oneflight_get_async. */
+/* The queue calls this, so it runs on the loop's thread and never inside oneflight_get_async. */
 static void on_result(oneflight_result *result, void *context)
 {
     struct http_request *request = context;
@@ -98,7 +101,7 @@ static void before_sleep(uv_prepare_t *handle)
     if (http_drained(&app->http))
         uv_stop(handle->loop);
 
-    /* Last, so that it knows the deadlines of the gets that were just made. */
+    /* Maintenance comes last, so that it knows the deadlines of the gets that were just made. */
     int sleep = whole_milliseconds(oneflight_maintain(app->cache));
     MHD_UNSIGNED_LONG_LONG http_sleep;
     if (MHD_get_timeout(app->http.daemon, &http_sleep) && http_sleep < (unsigned)sleep)
@@ -108,11 +111,13 @@ static void before_sleep(uv_prepare_t *handle)
     uv_timer_start(&app->alarm, on_alarm, (uint64_t)sleep, 0);
 }
 
+/* libuv calls this from the loop, and not from the signal handler. */
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
     struct app *app = handle->loop->data;
-    if (!app->http.drain_deadline)
+    if (number == SIGUSR1)
+        recording_toggle(&app->recording, app->cache, &app->settings);
+    else if (!app->http.drain_deadline)
         http_drain(&app->http, &app->settings);
 }
 
@@ -127,7 +132,8 @@ static void start(struct app *app, uv_loop_t *loop)
     app->queue = oneflight_queue_new();
     app->revalidations = revalidations_new(settings_longest_wait(&app->settings));
     app->pool = pool_new(loop, &app->settings, app->revalidations);
-    if (!app->queue || !app->revalidations || !app->pool)
+    app->origin = settings_origin_new(&app->settings);
+    if (!app->queue || !app->revalidations || !app->pool || !app->origin)
         errx(1, "out of memory or descriptors");
 
     oneflight_options options = settings_cache_options(&app->settings);
@@ -135,7 +141,7 @@ static void start(struct app *app, uv_loop_t *loop)
     options.loader_context = app->pool; /* which is freed after the cache */
     options.nonblocking_loader = true;  /* no loader threads */
     options.manual_maintenance = true;  /* and no timer thread */
-    options.max_loads = (size_t)app->settings.connections;
+    options.origin = app->origin;       /* loads wait there, so the pool needs no queue */
     oneflight_status status = oneflight_new(&options, &app->cache);
     if (status != ONEFLIGHT_OK)
         errx(1, "cannot make the cache: %s", oneflight_strerror(status));
@@ -149,6 +155,8 @@ static void start(struct app *app, uv_loop_t *loop)
     must(uv_signal_start(&app->sigterm, on_signal, SIGTERM));
     must(uv_signal_init(loop, &app->sigint));
     must(uv_signal_start(&app->sigint, on_signal, SIGINT));
+    must(uv_signal_init(loop, &app->sigusr1));
+    must(uv_signal_start(&app->sigusr1, on_signal, SIGUSR1));
 }
 
 static void serve(struct app *app, uv_loop_t *loop)
@@ -182,6 +190,7 @@ static void stop(struct app *app, uv_loop_t *loop)
         http_stop(&app->http);
     }
     oneflight_free(app->cache);
+    oneflight_origin_free(app->origin);
     oneflight_queue_free(app->queue);
     pool_free(app->pool);
     revalidations_free(app->revalidations);

@@ -1,3 +1,4 @@
+/* The pool of connections, which works with either driver. */
 #include "database.h"
 
 #include <pthread.h>
@@ -78,7 +79,7 @@ bool database_run(struct database *database, const struct statement *statements,
     if (!take_slot(database, attempt->deadline, &connection))
         return attempt_fail(attempt, "timed out waiting for a connection");
 
-    /* Checked here, so that a restart of the database does not cost one request per connection. */
+    /* Without this check, a restart of the database would fail one request on each connection. */
     if (connection && !driver->is_alive(connection)) {
         driver->close(connection);
         connection = NULL;
@@ -90,7 +91,8 @@ bool database_run(struct database *database, const struct statement *statements,
     for (size_t i = 0; ok && i < count; i++)
         ok = driver->run(connection, &statements[i], attempt);
 
-    /* It may be in the middle of a query or a transaction. Closing it rolls that back. */
+    /* After a failure the connection may be in the middle of a query or a transaction. Closing it
+     * rolls that back. */
     if (!ok && connection) {
         driver->close(connection);
         connection = NULL;

@@ -42,7 +42,7 @@ struct database_address {
 
 extern const struct driver sqlite_driver, postgres_driver;
 
-/* Connects only when a connection is needed. NULL without memory. */
+/* Returns NULL without memory. Connections are opened when they are first needed. */
 struct database *database_new(const struct database_address *address, size_t connections);
 void database_free(struct database *database);
 

@@ -1,4 +1,5 @@
 /* An HTTP server with a thread for each connection, which serves a table through the cache. */
+#include "common/recording.h"
 #include "common/restart.h"
 #include "routes.h"
 #include "rows.h"
@@ -8,14 +9,24 @@
 #include <stdlib.h>
 #include <time.h>
 
+/* Returns when the server is told to stop. Until then this thread starts and stops recordings. */
+static void handle_signals(const sigset_t *signals, struct rows *rows)
+{
+    struct recording recording = {0};
+    int received;
+    while (sigwait(signals, &received) == 0 && received == SIGUSR1)
+        recording_toggle(&recording, rows->cache, rows->settings);
+}
+
 static bool serve(struct rows *rows, const struct settings *settings)
 {
     /* The threads started from here on inherit the mask, which leaves the signals to sigwait. */
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTERM);
-    sigaddset(&stop, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
     struct http_server server = {.handler = route, .context = rows};
     bool saves = restart_restore(rows->cache, settings);
@@ -25,8 +36,7 @@ static bool serve(struct rows *rows, const struct settings *settings)
             restart_save(rows->cache, settings);
         return false;
     }
-    int received;
-    sigwait(&stop, &received);
+    handle_signals(&signals, rows);
 
     /* The requests under way get their answers, each within its deadline. */
     http_drain(&server, settings);
@@ -58,14 +68,16 @@ static bool options_agree(const struct settings *settings, const struct rows_opt
 
 int main(int argc, char **argv)
 {
-    struct rows_options options = {.max_loads = 256};
+    struct rows_options options = {.max_loads = NO_LIMIT};
     struct poptOption own[] = {{"sqlite", 0, POPT_ARG_STRING, &options.sqlite, 0,
                                 "SQLite database, unless --postgres is given (default: rows.db)",
                                 "FILE"},
                                {"redis", 0, POPT_ARG_STRING, &options.redis, 0,
                                 "share loads and invalidations with other servers", "URL"},
-                               {"max-loads", 0, POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT,
-                                &options.max_loads, 0, "rows that may be loading at once", "N"},
+                               {"max-loads", 0, POPT_ARG_INT, &options.max_loads, 0,
+                                "rows that may be loading at once (default: no fixed limit)", "N"},
+                               {"no-merge", 0, POPT_ARG_NONE, &options.no_merge, 0,
+                                "for comparison: on /rows, each load is a query", NULL},
                                {"no-coalesce", 0, POPT_ARG_NONE, &options.no_coalesce, 0,
                                 "for comparison: every miss on /rows makes its own query", NULL},
                                POPT_TABLEEND};

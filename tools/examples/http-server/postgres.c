@@ -1,4 +1,5 @@
-/* libpq's blocking calls take no deadline, so this polls between its nonblocking ones. */
+/* The driver for PostgreSQL. libpq's blocking calls take no deadline, so the driver polls between
+ * the nonblocking ones. */
 #include "common/deadline.h"
 #include "database.h"
 
@@ -46,7 +47,7 @@ static void *postgres_open(const struct database_address *address, struct attemp
     return NULL;
 }
 
-/* What PostgreSQL says on an idle connection is nearly always goodbye. */
+/* An idle connection that becomes readable has nearly always been closed by PostgreSQL. */
 static bool postgres_is_alive(void *pg)
 {
     return poll(&(struct pollfd){.fd = PQsocket(pg), .events = POLLIN}, 1, 0) == 0;

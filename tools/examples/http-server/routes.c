@@ -1,3 +1,4 @@
+/* Answers the threaded server's requests for rows, batches and metrics. */
 #include "routes.h"
 
 #include "rows.h"

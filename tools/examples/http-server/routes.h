@@ -1,3 +1,4 @@
+/* The threaded server's handler of requests. */
 #ifndef ROUTES_H
 #define ROUTES_H
 

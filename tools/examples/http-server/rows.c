@@ -1,3 +1,4 @@
+/* Sets up the cache and its origin, loads rows for it, and writes rows past it. */
 #include "rows.h"
 
 #include "common/deadline.h"
@@ -28,7 +29,8 @@ static const struct write_statements {
             "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM items " ROW ")"};
 
 /* For `one`, $3 is the digest of the old value. For `many`, $1 is a JSON array of [tenant, name,
- * digest], and each row found comes with its index in that array. */
+ * digest], and each row found comes with its index in that array. The keys are thus a parameter,
+ * and the text of the query is the same for any keys. */
 struct selects {
     const char *one, *many;
 };
@@ -84,7 +86,7 @@ static void set_value_by_index(const char *const *columns, void *context)
     set_value(columns + 1, &fetches[strtoul(columns[0], NULL, 10)]);
 }
 
-/* The ids and digests of the loads as JSON, or NULL without memory. */
+/* Returns the ids and digests of the loads as JSON, or NULL without memory. */
 static char *id_list_new(struct rows *rows, oneflight_load *const *loads, size_t count)
 {
     json_t *list = json_array();
@@ -98,9 +100,15 @@ static char *id_list_new(struct rows *rows, oneflight_load *const *loads, size_t
     return text;
 }
 
-/* Every load has to be finished, whatever goes wrong. */
+/* Loads the rows of any number of requests with one query, which may take until the last of their
+ * deadlines. Every load has to be finished, whatever goes wrong. */
 static void load_rows(oneflight_load *const *loads, size_t count, void *context)
 {
+    /* On a calm day most calls have one row, and the database plans the simple query faster. */
+    if (count == 1) {
+        oneflight_load_finish(loads[0], load_row(loads[0], context));
+        return;
+    }
     struct rows *rows = context;
     struct fetch *fetches = calloc(count, sizeof *fetches);
     char *ids = id_list_new(rows, loads, count);
@@ -249,8 +257,8 @@ oneflight_status rows_write(struct rows *rows, struct row_write *write, onefligh
     else
         write->applied = true;
 
-    /* Outside a transaction, a write that timed out waiting for a lock would still be committed
-     * later, after its invalidation. */
+    /* The write needs a transaction. Without one, a write that timed out waiting for a lock would
+     * still be committed later, after its invalidation. */
     const struct statement transaction[] = {
         {.sql = "BEGIN"},
         {sql, {id->tenant, id->name, write->value}, note_applied, write},
@@ -263,9 +271,9 @@ oneflight_status rows_write(struct rows *rows, struct row_write *write, onefligh
         warnx("write failed: %s", attempt.error);
     }
 
-    /* After the commit, so that a load which read the old row is beaten and any later one reads the
-     * new row. Setting the value instead would let two writers store theirs in the wrong order.
-     * After a failure too, for it may be only the answer to COMMIT that was lost. */
+    /* The invalidation follows the commit, so that a load which read the old row is beaten and any
+     * later one reads the new row. Setting the value instead would let two writers store theirs in
+     * the wrong order. A failure invalidates too, since only the answer to COMMIT may be lost. */
     struct row_key key;
     row_key_init(&key, id);
     write->everywhere = invalidate(rows, &key);
@@ -290,7 +298,7 @@ static bool open_database(struct rows *rows, const char *sqlite)
     if (rows->database &&
         database_run(rows->database, &(struct statement){.sql = CREATE}, 1, &attempt))
         return true;
-    /* A URL may hold a password. */
+    /* The URL is not printed, because it may hold a password. */
     warnx("cannot open %s: %s", settings->postgres ? "the database" : address.location,
           attempt.error);
     return false;
@@ -304,7 +312,8 @@ bool rows_open(struct rows *rows, const struct settings *settings,
     if (!open_database(rows, options->sqlite))
         return false;
     rows->revalidations = revalidations_new(settings_longest_wait(settings));
-    if (!rows->revalidations) {
+    rows->origin = settings_origin_new(settings);
+    if (!rows->revalidations || !rows->origin) {
         warnx("out of memory");
         return false;
     }
@@ -315,15 +324,21 @@ bool rows_open(struct rows *rows, const struct settings *settings,
     /* A load can outlast its request, so the context is what outlasts the cache. What belongs to
      * one request goes in its input, which the cache copies. */
     cache.loader_context = rows;
-    /* This counts rows and not queries, so it has to be well above the number of connections. */
-    cache.max_loads = (size_t)options->max_loads;
+    if (rows->coalesce)
+        cache.origin = rows->origin;
+    /* Loads that wait for the origin then share a query, whichever requests have led them. */
+    if (rows->coalesce && !options->no_merge)
+        cache.max_batch_size = MAX_BATCH;
+    if (options->max_loads != NO_LIMIT)
+        cache.max_loads = (size_t)options->max_loads;
     return open_cache(rows, &cache, options->redis);
 }
 
-/* The cache goes first, for its loaders use the database until it is freed. */
+/* The cache is freed first, because until then it uses the origin and the database. */
 void rows_close(struct rows *rows)
 {
     close_cache(rows);
+    oneflight_origin_free(rows->origin);
     revalidations_free(rows->revalidations);
     database_free(rows->database);
 }

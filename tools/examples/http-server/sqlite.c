@@ -1,3 +1,4 @@
+/* The driver for SQLite. */
 #include "common/deadline.h"
 #include "common/revalidation.h"
 #include "database.h"

@@ -1,3 +1,4 @@
+/* Checks and reads the fields of a request's head. */
 #include "head.h"
 
 #include <stdio.h>
@@ -10,7 +11,7 @@ const char *head_field(struct MHD_Connection *connection, const char *name)
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-/* Without the white space at its end, which is no part of a value. */
+/* White space at the end is no part of a value, so it is not counted. */
 static size_t length_of(const char *value)
 {
     size_t length = strlen(value);
@@ -19,7 +20,7 @@ static size_t length_of(const char *value)
     return length;
 }
 
-/* A host with an optional port, and no user. */
+/* Accepts a host with an optional port, but not one with a user. */
 static bool is_host(const char *text, size_t length)
 {
     char reference[300];

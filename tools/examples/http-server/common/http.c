@@ -1,3 +1,4 @@
+/* Runs libmicrohttpd: collects whole requests, sends responses, and drains at the shutdown. */
 #include "http.h"
 
 #include "deadline.h"
@@ -113,7 +114,7 @@ static enum MHD_Result on_head(struct http_request *request, const char *version
     return MHD_YES;
 }
 
-/* Called for the headers, for each piece of the body, and then with nothing more to read. */
+/* libmicrohttpd calls this for the head, for each piece of the body, and once more at the end. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *target, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **state)

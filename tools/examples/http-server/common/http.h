@@ -9,7 +9,7 @@
 
 enum { HTTP_MAX_CONNECTIONS = 1000, HTTP_MAX_BODY = 1 << 20 };
 
-/* Lives from the arrival of the headers until the response has been sent. */
+/* A request lives from the arrival of the headers until the response has been sent. */
 struct http_request {
     struct http_server *server;
     struct MHD_Connection *connection;
@@ -22,7 +22,7 @@ struct http_request {
     bool resumed;            /* for a handler that suspends the connection */
 };
 
-/* Called once the whole request is there. */
+/* A handler is called once the whole request is there. */
 typedef enum MHD_Result http_handler(struct http_request *request, void *context);
 
 struct http_server {
@@ -34,7 +34,8 @@ struct http_server {
     _Atomic int64_t drain_deadline;
 };
 
-/* `server` is zero but for its handler and context. Prints the server's URL, or why it failed. */
+/* Set the handler and context of `server`, and zero the rest. This prints the server's URL, or why
+ * it could not start. */
 bool http_start(struct http_server *server, const struct settings *settings, unsigned flags);
 
 /* Shutting down takes three steps: refuse new connections and close the others after their next
@@ -52,7 +53,7 @@ enum MHD_Result http_reply(struct http_request *request, unsigned status,
 enum MHD_Result http_reply_ok(struct http_request *request, struct MHD_Response *response,
                               const char *const *headers);
 
-/* An uncacheable line of text. */
+/* These reply with a line of text that must not be cached. A 503 also has Retry-After. */
 enum MHD_Result http_reply_error(struct http_request *request, unsigned status,
                                  const char *message);
 enum MHD_Result http_reply_bad_method(struct http_request *request, const char *allowed);

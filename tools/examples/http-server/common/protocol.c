@@ -1,3 +1,4 @@
+/* Parses the URLs of rows, and turns the outcome of a get into a response. */
 #include "protocol.h"
 
 #include <inttypes.h>
@@ -8,7 +9,8 @@
 
 void row_key_init(struct row_key *key, const struct row_id *id)
 {
-    /* With a separator, tenant "a/b" would get the row "b/c" of tenant "a" by asking for "c". */
+    /* The parts are not joined with a separator, because tenant "a/b" could then get the row "b/c"
+     * of tenant "a" by asking for "c". */
     const oneflight_key_part parts[] = {{id->tenant, strlen(id->tenant)},
                                         {id->name, strlen(id->name)}};
     key->size = sizeof key->bytes; /* enough for any row_id */
@@ -93,7 +95,9 @@ unsigned status_code(oneflight_status status)
         return MHD_HTTP_NOT_FOUND;
     if (status == ONEFLIGHT_ETIMEDOUT || status == ONEFLIGHT_ELOADTIMEOUT)
         return MHD_HTTP_GATEWAY_TIMEOUT;
-    if (status == ONEFLIGHT_EBUSY || status == ONEFLIGHT_ECLOSED || status == ONEFLIGHT_ENOMEM)
+    /* In these cases the database has not been asked, and the client may try again later. */
+    if (status == ONEFLIGHT_EBUSY || status == ONEFLIGHT_EUNAVAILABLE ||
+        status == ONEFLIGHT_ECLOSED || status == ONEFLIGHT_ENOMEM)
         return MHD_HTTP_SERVICE_UNAVAILABLE;
     return status == ONEFLIGHT_ELOAD ? MHD_HTTP_BAD_GATEWAY : MHD_HTTP_INTERNAL_SERVER_ERROR;
 }
@@ -106,7 +110,9 @@ static const char *handling(const struct http_request *request, const struct row
         return "hit";
     struct row_key key;
     row_key_init(&key, id);
-    if (source == ONEFLIGHT_SOURCE_STALE) /* while a failure is remembered, nothing is forwarded */
+    /* An old row is served without a query while a failure is remembered, while the origin is down,
+     * and if its load was shed. */
+    if (source == ONEFLIGHT_SOURCE_STALE)
         return revalidated_since(log, key.bytes, key.size, request->asked_at) ? "fwd=stale" : "hit";
     return revalidated_since(log, key.bytes, key.size, INT64_MIN) ? "fwd=stale" : "fwd=uri-miss";
 }
@@ -135,7 +141,7 @@ struct header_value cache_status(const struct http_request *request, const struc
     return value;
 }
 
-/* What is left of the TTL, so that a client's copy does not outlive ours. */
+/* The max-age is what is left of the TTL, so that a client's copy does not outlive ours. */
 struct header_value cache_control(int64_t expires_at, int64_t now)
 {
     struct header_value value = {"no-store"};
@@ -157,7 +163,7 @@ enum MHD_Result reply_row(struct http_request *request, const struct row_id *id,
     int64_t now = oneflight_now(cache);
     struct header_value status = cache_status(request, id, result, log, now);
     struct header_value control = cache_control(found ? result->expires_at : now, now);
-    /* Sent straight from the cache: the result keeps the bytes alive even if the row is evicted. */
+    /* The body needs no copy, because the result keeps it alive even if the row is evicted. */
     const struct MHD_IoVec body = {found ? result->data : MISSING,
                                    found ? result->size : sizeof MISSING - 1};
     struct MHD_Response *response = MHD_create_response_from_iovec(&body, 1, NULL, NULL);
@@ -168,11 +174,16 @@ enum MHD_Result reply_row(struct http_request *request, const struct row_id *id,
 }
 
 /* The database's own message goes to the log. It is not for clients to read. */
+static const char *message_for(oneflight_status status)
+{
+    if (status == ONEFLIGHT_ELOAD)
+        return "the database failed";
+    return status == ONEFLIGHT_EUNAVAILABLE ? "the database is down" : oneflight_strerror(status);
+}
+
 enum MHD_Result reply_failure(struct http_request *request, oneflight_status status)
 {
-    return http_reply_error(request, status_code(status),
-                            status == ONEFLIGHT_ELOAD ? "the database failed"
-                                                      : oneflight_strerror(status));
+    return http_reply_error(request, status_code(status), message_for(status));
 }
 
 enum MHD_Result reply_metrics(struct http_request *request, oneflight_cache *cache)

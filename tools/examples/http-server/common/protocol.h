@@ -20,7 +20,7 @@ struct row_key {
 
 void row_key_init(struct row_key *key, const struct row_id *id);
 
-/* A get of the row. It fills `key`, and points into that and `id`. */
+/* Fills `key`, and returns a request for the row that points into `key` and `id`. */
 oneflight_request row_request(const struct row_id *id, struct row_key *key,
                               oneflight_duration timeout);
 
@@ -34,11 +34,11 @@ const char *parse_name(const char *encoded, size_t size, char name[static MAX_NA
 /* Takes "TENANT/NAME". */
 const char *parse_row_id(const char *path, struct row_id *id);
 
-/* The server's deadline, or less if the query has timeout=MS. */
+/* The timeout is the server's deadline, or less if the URL has timeout=MS. */
 const char *parse_timeout(const struct http_request *request, const struct settings *settings,
                           oneflight_duration *timeout);
 
-/* The rest of the path if it begins with the prefix, or NULL. */
+/* Returns the rest of the path if it begins with the prefix, or NULL. */
 const char *path_after(const struct http_request *request, const char *prefix);
 
 unsigned status_code(oneflight_status status);

@@ -1,14 +1,10 @@
+/* Restores the cache from a snapshot at the start, and saves it at the end. */
 #include "restart.h"
 
-#include <err.h>
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
+#include "cause.h"
 
-static const char *cause_of(oneflight_status status)
-{
-    return status == ONEFLIGHT_EIO ? strerror(errno) : oneflight_strerror(status);
-}
+#include <err.h>
+#include <unistd.h>
 
 bool restart_restore(oneflight_cache *cache, const struct settings *settings)
 {
@@ -20,7 +16,8 @@ bool restart_restore(oneflight_cache *cache, const struct settings *settings)
         oneflight_restore(cache, path, settings->ttl_ms * ONEFLIGHT_MILLISECOND, &count);
     if (status == ONEFLIGHT_NOT_FOUND)
         return true;
-    /* After a crash, the file would bring back rows that this server has overwritten meanwhile. */
+    /* The file is removed, because after a crash it would bring back rows that this server has
+     * overwritten since. */
     if (status == ONEFLIGHT_OK && unlink(path) != 0)
         status = ONEFLIGHT_EIO;
     if (status != ONEFLIGHT_OK) {

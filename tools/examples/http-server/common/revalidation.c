@@ -1,3 +1,4 @@
+/* Computes the digests of old values, and keeps the log of reloads for Cache-Status. */
 #include "revalidation.h"
 
 #include "deadline.h"
@@ -64,7 +65,8 @@ struct digest revalidation_begin(struct revalidations *log, const oneflight_load
 
 void revalidation_end(struct revalidations *log, const oneflight_load *load)
 {
-    /* Otherwise the entry is right as it is, or belongs to a later load. */
+    /* If the load has timed out, its entry already holds that time. If a write has beaten it, the
+     * entry may belong to a later load. */
     if (oneflight_load_time_left(load) > 0 && !oneflight_load_beaten(load))
         note(log, load, deadline_after(0));
 }

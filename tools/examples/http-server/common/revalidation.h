@@ -21,16 +21,19 @@ struct digest digest_of(const void *data, size_t size);
 /*
  * Cache-Status tells a reload from a miss, and an old row that was served at once from one that was
  * served after a failed query. A result shows neither, so the loaders keep a log: for each row
- * whose latest load had an old value, the time until which that load ran. NULL without memory.
+ * whose latest load had an old value, the time until which that load ran.
+ *
+ * This returns NULL without memory.
  */
 struct revalidations *revalidations_new(oneflight_duration keep_for);
 void revalidations_free(struct revalidations *log);
 
-/* Brackets a loader's query. Returns the digest to send, which is empty without an old value. */
+/* A loader calls these before and after its query. The first returns the digest to send, which is
+ * empty if there is no old value. */
 struct digest revalidation_begin(struct revalidations *log, const oneflight_load *load);
 void revalidation_end(struct revalidations *log, const oneflight_load *load);
 
-/* Gives the load what VALUE_IF_CHANGED came to. */
+/* Gives the load the result of VALUE_IF_CHANGED: the new value, or for NULL the old one. */
 oneflight_status revalidation_answer(oneflight_load *load, const char *value);
 
 /* Whether the key's latest load had an old value, and was not over by `time` (see deadline.h). */

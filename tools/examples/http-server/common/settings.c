@@ -1,3 +1,4 @@
+/* Parses the command line, and turns it into options for the origin, the cache and PostgreSQL. */
 #include "settings.h"
 
 #include <err.h>
@@ -16,11 +17,11 @@ static bool within(const char *option, int value, int least, int most)
 
 bool settings_parse(struct settings *settings, int argc, char **argv, struct poptOption *own)
 {
-    /* The load timeout is the shorter one, so that a database that hangs fails the load while its
-     * callers are still there to be given the stale row. */
+    /* The origin sheds the loads that could not finish within the load timeout. That is a little
+     * shorter than the deadline, so that the database works only for requests that still wait. */
     *settings = (struct settings){.port = 8080,
                                   .connections = 8,
-                                  .max_queued = 1024,
+                                  .max_queued = NO_LIMIT,
                                   .deadline_ms = 2000,
                                   .load_timeout_ms = 1500,
                                   .ttl_ms = 10000,
@@ -31,8 +32,8 @@ bool settings_parse(struct settings *settings, int argc, char **argv, struct pop
         {"port", 0, NUMBER, &settings->port, 0, "port to listen on; 0 picks a free one", "N"},
         {"postgres", 0, POPT_ARG_STRING, &settings->postgres, 0, "PostgreSQL database", "URL"},
         {"connections", 0, NUMBER, &settings->connections, 0, "database connections", "N"},
-        {"max-queued", 0, NUMBER, &settings->max_queued, 0,
-         "loads that may wait to start; further misses get 503", "N"},
+        {"max-queued", 0, POPT_ARG_INT, &settings->max_queued, 0,
+         "loads that may wait to start; further misses get 503 (default: no fixed limit)", "N"},
         {"deadline", 0, NUMBER, &settings->deadline_ms, 0, "longest wait of a request", "MS"},
         {"load-timeout", 0, NUMBER, &settings->load_timeout_ms, 0, "longest load", "MS"},
         {"ttl", 0, NUMBER, &settings->ttl_ms, 0, "how long a row is cached", "MS"},
@@ -40,6 +41,8 @@ bool settings_parse(struct settings *settings, int argc, char **argv, struct pop
          "how long an expired row stands in while the database fails", "MS"},
         {"snapshot", 0, POPT_ARG_STRING, &settings->snapshot, 0,
          "restore the cache from this file at the start, and save it at the end", "FILE"},
+        {"recordings", 0, POPT_ARG_STRING, &settings->recordings, 0,
+         "where SIGUSR1 starts and stops a recording (default: the working directory)", "FOLDER"},
         {NULL, 0, POPT_ARG_INCLUDE_TABLE, own, 0, NULL, NULL},
         POPT_AUTOHELP POPT_TABLEEND};
 
@@ -54,7 +57,7 @@ bool settings_parse(struct settings *settings, int argc, char **argv, struct pop
 
     return code == -1 && !extra && within("port", settings->port, 0, UINT16_MAX) &&
            within("connections", settings->connections, 1, 1000) &&
-           within("max-queued", settings->max_queued, 1, 1000000) &&
+           within("max-queued", settings->max_queued, 1, NO_LIMIT) &&
            within("deadline", settings->deadline_ms, 1, DAY_MS) &&
            within("load-timeout", settings->load_timeout_ms, 1, DAY_MS) &&
            within("ttl", settings->ttl_ms, 1, DAY_MS) &&
@@ -66,6 +69,16 @@ void settings_free(struct settings *settings)
     free(settings->host);
     free(settings->postgres);
     free(settings->snapshot);
+    free(settings->recordings);
+}
+
+oneflight_origin *settings_origin_new(const struct settings *settings)
+{
+    oneflight_origin_options options = ONEFLIGHT_ORIGIN_OPTIONS_INIT;
+    options.max_calls = (size_t)settings->connections;
+    oneflight_origin *origin;
+    (void)oneflight_origin_new(&options, &origin);
+    return origin;
 }
 
 oneflight_options settings_cache_options(const struct settings *settings)
@@ -74,8 +87,9 @@ oneflight_options settings_cache_options(const struct settings *settings)
     options.default_ttl = settings->ttl_ms * ONEFLIGHT_MILLISECOND;
     options.load_timeout = settings->load_timeout_ms * ONEFLIGHT_MILLISECOND;
     options.stale_if_error = settings->stale_if_error_ms * ONEFLIGHT_MILLISECOND;
-    options.error_ttl = 100 * ONEFLIGHT_MILLISECOND; /* paces the retries during an outage */
-    options.max_queued_loads = (size_t)settings->max_queued;
+    options.error_ttl = 100 * ONEFLIGHT_MILLISECOND; /* spaces the retries of a row that fails */
+    if (settings->max_queued != NO_LIMIT)
+        options.max_queued_loads = (size_t)settings->max_queued;
     options.max_bytes = (size_t)256 << 20;
     return options;
 }
