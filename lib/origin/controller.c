@@ -380,8 +380,9 @@ static void judge_queueing(struct of_controller *controller, const struct of_rea
     steer(controller, reading, excess);
     if (round->last_end < controller->next_check || !most_of(round, round->binding))
         return;
-    /* A check costs throughput, and is of use only where the latency holds the limit back. */
-    if (controller->knee > 0 && controller->mean_excess > PRECISE)
+    /* A check costs throughput, and is of use only where the latency holds the limit back.
+     * Batches with room to spare are meeting the demand. */
+    if (most_of(round, round->full) && controller->knee > 0 && controller->mean_excess > PRECISE)
         cut(controller, reading, OF_CONTROLLER_CHECKING, 1);
     else
         schedule_check(controller, reading);

@@ -202,6 +202,33 @@ TEST(controller, the_bounds_hold)
     CHECK(limit_of(0) == SIZE_MAX);
 }
 
+/* A custom clock can jump either way, and by any amount. */
+TEST(controller, no_reports_can_push_it_out_of_its_bounds)
+{
+    static const int64_t steps[] = {0, 1, 1000, 4000000, 5000000, HOUR, -HOUR, INT64_MAX / 4};
+    struct of_controller *controller = &model.controllers[0];
+    uint64_t random = 1;
+    for (int trial = 0; trial < 300; trial++) {
+        of_controller_init(controller, 2, 1000);
+        for (int i = 0; i < 500; i++) {
+            random = random * 6364136223846793005u + 1442695040888963407u;
+            uint64_t bits = random >> 24, kinds = 1 + (uint64_t)trial % COUNT(steps);
+            struct of_call_report call = {.started_at = steps[bits % kinds] * (i % 3 - 1) + i,
+                                          .keys = 1 + (bits >> 8) % (1 + (uint64_t)trial),
+                                          .running = of_controller_limit(controller),
+                                          .failed = (bits >> 16) % 8 == 0,
+                                          .timed_out = (bits >> 16) % 16 == 0,
+                                          .binding = (bits >> 20) % 64 > (uint64_t)trial % 70,
+                                          .full = trial % 3 != 0};
+            call.ended_at = call.started_at + steps[(bits >> 28) % kinds];
+            of_controller_observe(controller, &call);
+            of_controller_wait(controller, call.ended_at);
+            CHECK(controller->limit >= 2 && controller->limit <= 1000);
+            CHECK_RANGE(of_controller_batch_size(controller, 100, SECOND), 1, 100);
+        }
+    }
+}
+
 /* The size at which batches settle, with a timeout of a second and at most 1,000 keys. */
 static size_t settled_batch_size(int64_t fixed, int64_t for_each_key)
 {
