@@ -12,6 +12,19 @@ target_link_libraries(oneflight_private INTERFACE "${ONEFLIGHT_CK_LIBRARY}" Thre
 
 oneflight_add_libraries(oneflight oneflight static ${sources})
 target_link_libraries(oneflight_objects PRIVATE oneflight_private)
+
+# An optimised build compiles the files that a miss passes through as one unit, so that the compiler
+# can inline across them (OF_HOT in sys/compiler.h). Their static names must therefore all differ.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    set(miss sys/os.c store/change.c store/entry.c store/ghost.c store/lifetime.c store/limits.c
+        store/policy.c store/reclaim.c store/store.c store/table.c flight/commit.c flight/finish.c
+        flight/flight.c flight/lead.c flight/run.c flight/wait.c cache/decide.c cache/drive.c
+        cache/get.c cache/load.c)
+    set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    set_source_files_properties(${miss} PROPERTIES SKIP_UNITY_BUILD_INCLUSION OFF)
+    set_target_properties(oneflight_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_definitions(oneflight_objects PRIVATE OF_ONE_UNIT)
+endif()
 target_link_libraries(oneflight PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
 target_link_libraries(oneflight_static PRIVATE "$<BUILD_INTERFACE:${ONEFLIGHT_CK_LIBRARY}>")
 oneflight_install(oneflight oneflight "${PROJECT_DESCRIPTION}" ck)

@@ -9,6 +9,7 @@
 
 /* What a get has found under the lock, and what it leaves for after the unlock. */
 struct decision {
+    const struct of_key *key;
     struct of_shard *shard;
     struct of_entry *entry;
     struct of_key_flights flights;
@@ -72,8 +73,8 @@ OF_INLINE bool can_load_itself(const struct of_get *get, const struct decision *
             !of_servable(decision->entry, options->stale_if_error, decision->now));
 }
 
-OF_INLINE oneflight_status lead_load(const struct of_get *get, struct decision *decision, bool solo)
-    OF_REQUIRES(of_shard_lock)
+OF_INLINE oneflight_status lead_load(const struct of_get *get, struct decision *decision, bool solo,
+                                     bool plain) OF_REQUIRES(of_shard_lock)
 {
     if (of_unlikely(!of_get_has_loader(get)))
         return ONEFLIGHT_EINVAL;
@@ -85,12 +86,14 @@ OF_INLINE oneflight_status lead_load(const struct of_get *get, struct decision *
     lead.nested = decision->nested;
     lead.solo = solo;
     lead.others = decision->flights.any;
+    struct of_loads *loads = &get->cache->loads;
     oneflight_status status =
-        of_flight_lead(&get->cache->loads, decision->shard, &get->key, &lead, &decision->led);
+        plain ? of_flight_lead_plain(loads, decision->shard, decision->key, &lead, &decision->led)
+              : of_flight_lead(loads, decision->shard, decision->key, &lead, &decision->led);
     if (of_unlikely(status != ONEFLIGHT_OK))
         return status;
-    decision->shard->counts[OF_LEADS] += is_first_try(get);
-    if (decision->led->terms.leader_loads)
+    decision->shard->counts[OF_LEADS] += plain || is_first_try(get);
+    if (plain || decision->led->terms.leader_loads)
         return ONEFLIGHT_OK;
     return of_waiter_attach(get->waiter, decision->led, decision->shard, decision->entry,
                             get->request, ONEFLIGHT_SOURCE_LED, get->kind == OF_BLOCKING);
@@ -159,6 +162,21 @@ OF_NOINLINE static void refuse_and_unlock(const struct of_get *get, const struct
         of_dispatch_serve(&get->cache->loads);
 }
 
+OF_HOT oneflight_load *of_decide_plain(oneflight_cache *cache, const oneflight_request *request,
+                                       const struct of_key *key)
+{
+    struct of_store *store = &cache->store;
+    of_expect_slot(store, key->slot);
+    const struct of_get get = {.cache = cache, .request = request, .kind = OF_BLOCKING};
+    struct decision decision = {.key = key, .now = of_now(&store->clock)};
+    struct of_shard *shard = decision.shard = of_lock_slot(store, key->slot);
+    if (of_likely(!of_flight_table_next(&shard->flights, key, NULL) && !of_shard_find(shard, key) &&
+                  !of_store_closed(store)))
+        lead_load(&get, &decision, false, true);
+    of_unlock_shard(shard);
+    return decision.led;
+}
+
 oneflight_load *of_decide(const struct of_get *get)
 {
     oneflight_cache *cache = get->cache;
@@ -170,6 +188,7 @@ oneflight_load *of_decide(const struct of_get *get)
         of_is_nested(&cache->loads, get->kind != OF_ASYNC && get->request->timeout > 0);
     if (decision.nested)
         of_dispatch_lend(&cache->loads);
+    decision.key = &get->key;
     decision.led = NULL;
     decision.outdated = NULL;
     decision.now = of_now(&store->clock);
@@ -192,7 +211,7 @@ oneflight_load *of_decide(const struct of_get *get)
     bool joins = has_flight && !goes_solo(get, &decision);
     oneflight_status status = ONEFLIGHT_ECLOSED;
     if (of_likely(!closed))
-        status = joins ? join_load(get, &decision) : lead_load(get, &decision, has_flight);
+        status = joins ? join_load(get, &decision) : lead_load(get, &decision, has_flight, false);
     if (of_unlikely(status != ONEFLIGHT_OK)) {
         refuse_and_unlock(get, &decision, status);
         return NULL;

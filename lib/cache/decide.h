@@ -13,6 +13,11 @@
  */
 oneflight_load *of_decide(const struct of_get *get);
 
+/* Does the last of those for a plain miss (get.c), which needs no waiter. If the get turns out to
+ * be none, or cannot lead, this does nothing and returns NULL. */
+oneflight_load *of_decide_plain(oneflight_cache *cache, const oneflight_request *request,
+                                const struct of_key *key);
+
 /* Fails a get that has reached no entry and no load. */
 oneflight_status of_refuse(oneflight_cache *cache, oneflight_status status,
                            oneflight_result *result);

@@ -1,25 +1,34 @@
 /*
- * The blocking get of one key. A plain miss goes through these steps:
+ * The blocking get of one key. A miss goes through these steps:
  *
  *   1. hit.h            The lookup without a lock finds nothing.
  *   2. decide.c         It locks the shard, looks again, and leads a flight (flight/lead.c).
  *   3. flight/run.c     It calls the loader.
  *   4. flight/finish.c  It locks the shard again, and ends the flight.
  *   5. flight/commit.c  It dates the value and stores it (store/store.c), evicting another.
+ *
+ * Most misses are PLAIN. The key has no entry and no flight; the request has no input, tags,
+ * timeout, token or flags; and the cache neither limits nor intercepts its loads. The functions of
+ * those steps are told so by a constant, `plain`, and the compiler makes a second copy of them
+ * without the tests that this settles. Wherever that copy meets something else after all, such as a
+ * joiner, it lets go of the lock and has the general copy take the same step.
  */
 #include "cache/arguments.h"
+#include "cache/decide.h"
 #include "cache/drive.h"
 #include "cache/report.h"
+#include "flight/nesting.h"
+#include "flight/wait.h"
 
-/* `request` is NULL for a plain oneflight_get. */
+/* `request` is NULL for oneflight_get, here and below. */
 OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
                                                const oneflight_request *request,
                                                const struct of_key *key, struct of_found found,
                                                oneflight_result *result)
 {
-    static const oneflight_request plain = ONEFLIGHT_REQUEST_INIT;
+    static const oneflight_request defaults = ONEFLIGHT_REQUEST_INIT;
     struct of_waiter waiter;
-    struct of_get get = {cache, request ? request : &plain, *key, OF_BLOCKING, &waiter, result,
+    struct of_get get = {cache, request ? request : &defaults, *key, OF_BLOCKING, &waiter, result,
                          NULL};
     of_waiter_init(&waiter, NULL, NULL);
     if (!found.entry || !of_try_hit(&get, found))
@@ -27,14 +36,37 @@ OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
     return result->status;
 }
 
+/* For a key that has no entry, in a cache that is in its ordinary state. */
+OF_NOINLINE static oneflight_status get_absent(oneflight_cache *cache,
+                                               const oneflight_request *given,
+                                               const struct of_key *key, oneflight_result *result)
+{
+    bool is_plain = !cache->loads.line.regulates_leaders && !of_calls;
+    oneflight_request request = ONEFLIGHT_REQUEST_INIT;
+    if (given) {
+        is_plain = is_plain && !given->input_size && !given->input_retain && !given->tag_count &&
+                   !given->cancel && given->timeout == ONEFLIGHT_FOREVER && !given->flags;
+        request.loader = given->loader;
+        request.loader_context = given->loader_context;
+        request.ttl = given->ttl;
+        request.exception_guard = given->exception_guard;
+    }
+    oneflight_load *led = of_likely(is_plain) ? of_decide_plain(cache, &request, key) : NULL;
+    if (of_unlikely(!led))
+        return get_slowly(cache, given, key, (struct of_found){NULL, NULL}, result);
+    of_flight_load_plain(led, result);
+    return result->status;
+}
+
 /* For a cache that is not in its ordinary state. A recording must not slow its hits by much. */
-OF_NOINLINE OF_FLATTEN static oneflight_status get_and_report(oneflight_cache *cache,
-                                                              const oneflight_request *request,
-                                                              const struct of_key *key,
-                                                              oneflight_result *result)
+OF_NOINLINE static oneflight_status get_and_report(oneflight_cache *cache,
+                                                   const oneflight_request *request,
+                                                   const void *data, size_t size,
+                                                   oneflight_result *result)
 {
     struct of_store *store = &cache->store;
-    struct of_reader *reader = of_own_reader;
+    struct of_reader *reader = of_reader();
+    const struct of_key hashed = of_store_key(store, data, size), *key = &hashed;
     struct of_found found = of_first_look(store, reader, key);
     if (of_hit_quickly(store, reader, found, result)) {
         of_report_hit(store, key->data, key->size, result->size, 0);
@@ -48,28 +80,57 @@ OF_NOINLINE OF_FLATTEN static oneflight_status get_and_report(oneflight_cache *c
     return result->status;
 }
 
+OF_INLINE oneflight_status answer_from(oneflight_cache *cache, const oneflight_request *request,
+                                       struct of_reader *reader, const struct of_key *key,
+                                       struct of_found found, oneflight_result *result)
+{
+    if (of_likely(of_hit_quickly(&cache->store, reader, found, result)))
+        return ONEFLIGHT_OK;
+    struct of_key escaping = *key; /* so that a hit can keep the key in registers */
+    return found.entry ? get_slowly(cache, request, &escaping, found, result)
+                       : get_absent(cache, request, &escaping, result);
+}
+
+OF_NOINLINE static oneflight_status get_by_full_lookup(oneflight_cache *cache,
+                                                       const oneflight_request *request,
+                                                       const struct of_key *key,
+                                                       oneflight_result *result)
+{
+    struct of_reader *reader = of_own_reader;
+    return answer_from(cache, request, reader, key, of_lookup_in_full(&cache->store, reader, key),
+                       result);
+}
+
 OF_INLINE oneflight_status get_blocking(oneflight_cache *cache, const oneflight_request *request,
                                         const void *data, size_t size, oneflight_result *result)
 {
+    struct of_reader *reader = of_own_reader;
+    if (!of_is_ordinary(&cache->store, reader))
+        return get_and_report(cache, request, data, size, result);
     struct of_key key = of_store_key(&cache->store, data, size);
-    struct of_reader *reader = of_reader();
-    if (!of_is_ordinary(&cache->store, reader)) {
-        struct of_key escaping = key;
-        return get_and_report(cache, request, &escaping, result);
-    }
-    struct of_found found = of_lookup(&cache->store, reader, &key);
-    if (of_likely(of_hit_quickly(&cache->store, reader, found, result)))
-        return ONEFLIGHT_OK;
-    struct of_key escaping = key; /* so that a hit can keep the key in registers */
-    return get_slowly(cache, request, &escaping, found, result);
+    struct of_found found;
+    if (of_likely(of_lookup_quickly(&cache->store, reader, &key, &found)))
+        return answer_from(cache, request, reader, &key, found, result);
+    struct of_key escaping = key;
+    return get_by_full_lookup(cache, request, &escaping, result);
+}
+
+OF_NOINLINE OF_FLATTEN static oneflight_status
+get_any_key(oneflight_cache *cache, const void *key, size_t key_size, oneflight_result *result)
+{
+    if (of_unlikely(!cache || !result || !of_key_valid(key, key_size)))
+        return of_result_bare(result, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
+    return get_blocking(cache, NULL, key, key_size, result);
 }
 
 OF_FLATTEN oneflight_status oneflight_get(oneflight_cache *cache, const void *key, size_t key_size,
                                           oneflight_result *result)
 {
-    if (of_unlikely(!cache || !result || !of_key_valid(key, key_size)))
-        return of_result_bare(result, ONEFLIGHT_EINVAL, ONEFLIGHT_SOURCE_NONE);
-    return get_blocking(cache, NULL, key, key_size, result);
+    /* The copy for short keys makes no call to hash or compare them, and so saves fewer registers.
+     */
+    if (of_likely(of_is_two_words(key_size) && cache && key && result))
+        return get_blocking(cache, NULL, key, key_size, result);
+    return get_any_key(cache, key, key_size, result);
 }
 
 OF_FLATTEN oneflight_status oneflight_get_with(oneflight_cache *cache,

@@ -35,10 +35,11 @@ OF_INLINE bool of_surely_fresh(struct of_store *store, struct of_entry *entry, i
         return false;
     int64_t bound = of_time_bound();
     /* Most hits can tell without the entry's optional fields, which may be in another cache line.
-     */
+     * Neither term of the sum is negative, so it cannot overflow as an unsigned number. */
     int64_t ahead = atomic_load_explicit(&store->longest_refresh_ahead, memory_order_relaxed);
-    return of_likely(bound < of_time_add(horizon, -ahead)) ||
-           (bound < horizon && bound < of_entry_time(entry, OF_REFRESH_AT));
+    return of_likely(bound < horizon) &&
+           (of_likely((uint64_t)bound + (uint64_t)ahead < (uint64_t)horizon) ||
+            bound < of_entry_time(entry, OF_REFRESH_AT));
 }
 
 /* Answers the usual case: a pinned value that needs nothing done about it. Otherwise it may leave

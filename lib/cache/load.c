@@ -89,7 +89,7 @@ static oneflight_status set_draft_value(oneflight_load *load, struct of_entry *v
     return ONEFLIGHT_ENOMEM;
 }
 
-static oneflight_status make_draft_value(oneflight_load *load, const struct of_value *value)
+OF_INLINE oneflight_status make_draft_value(oneflight_load *load, const struct of_value *value)
 {
     return set_draft_value(load, of_entry_new(&of_flight_store(load)->allocator, &load->listing.key,
                                               value, of_draft_fields(load)));

@@ -9,6 +9,7 @@ struct commit {
     struct of_change *change;
     struct of_tagset *tags;
     int64_t now;
+    bool plain; /* see cache/get.c */
 };
 
 /* Any write to this key would have beaten the flight. So a key that had no entry at the lead still
@@ -23,10 +24,16 @@ static struct of_entry *stored_entry(const struct commit *commit) OF_REQUIRES(of
 OF_INLINE bool commit_entry(const struct commit *commit, struct of_entry *entry, of_pin *pin)
     OF_REQUIRES(of_shard_lock)
 {
-    if (of_dead_at(commit->store, entry) <= commit->now ||
-        of_store_put(commit->store, commit->shard, &commit->flight->listing.key, entry,
-                     stored_entry(commit), commit->tags, commit->now,
-                     commit->change) != OF_PUT_STORED)
+    const struct of_key *key = &commit->flight->listing.key;
+    /* A plain value has a positive TTL and no other limit, so it cannot be dead yet. */
+    if (!commit->plain && of_dead_at(commit->store, entry) <= commit->now)
+        return false;
+    enum of_put put =
+        commit->plain ? of_store_put_new(commit->store, commit->shard, key, entry, commit->now,
+                                         commit->change)
+                      : of_store_put(commit->store, commit->shard, key, entry, stored_entry(commit),
+                                     commit->tags, commit->now, commit->change);
+    if (put != OF_PUT_STORED)
         return false;
     if (pin)
         of_pin_set(pin, entry);
@@ -54,11 +61,12 @@ static bool is_awaited(const oneflight_load *flight)
 /* ---- Values ---- */
 
 /* A refresh that nobody waited for is no use of the value, so the idle time runs on. */
-OF_NOINLINE static void date_last_use(const struct commit *commit, struct of_entry *value)
+OF_NOINLINE static void date_last_use(const oneflight_load *flight, struct of_entry *value,
+                                      int64_t now)
 {
-    struct of_entry *previous = commit->flight->terms.previous.value;
-    of_idle_begin(commit->store, value, commit->now);
-    if (previous && !is_awaited(commit->flight))
+    struct of_entry *previous = flight->terms.previous.value;
+    of_idle_begin(of_flight_store(flight), value, now);
+    if (previous && !is_awaited(flight))
         of_entry_set_time(value, OF_IDLE_AT, of_entry_time(previous, OF_IDLE_AT));
 }
 
@@ -71,13 +79,14 @@ OF_INLINE bool commit_value(const struct commit *commit, struct of_entry *value,
     if (ending->ttl < 0)
         return false;
     struct of_life life = {commit->now, ending->ttl,
-                           terms->cause == OF_REFRESH_BY_HIT ? terms->previous.expires_at
-                                                             : INT64_MIN};
+                           !commit->plain && terms->cause == OF_REFRESH_BY_HIT
+                               ? terms->previous.expires_at
+                               : INT64_MIN};
     of_life_begin(commit->store, value, flight->listing.key.hash, &life);
     if (value->flags & OF_IDLE_AT)
-        date_last_use(commit, value);
+        date_last_use(flight, value, commit->now);
     /* If the value comes already expired, an immediate reload would only bring it again. */
-    if (of_unlikely(of_expiry(value) <= commit->now))
+    if (!commit->plain && of_unlikely(of_expiry(value) <= commit->now))
         of_back_off(commit->store, value, commit->now);
     if (!commit_entry(commit, value, pin))
         return false;
@@ -296,8 +305,8 @@ OF_NOINLINE static void commit_unjoinable(const struct commit *commit) OF_REQUIR
 void of_commit(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
                struct of_change *change)
 {
-    struct commit commit = {flight, of_flight_store(flight), shard,       ending,
-                            change, flight->terms.tags,      ending->time};
+    struct commit commit = {flight, of_flight_store(flight), shard,        ending,
+                            change, flight->terms.tags,      ending->time, false};
     of_pin *pin = ending->pin;
     ending->pin = NULL;
     if (flight->terms.previous.value && ending->outcome.value)
@@ -320,4 +329,14 @@ void of_commit(oneflight_load *flight, struct of_shard *shard, struct of_ending 
     if (!is_ahead_of_need(flight) ||
         (status != ONEFLIGHT_ELOAD && status != ONEFLIGHT_ELOADTIMEOUT))
         ending->excluded &= ~(unsigned)OF_AFTER_START;
+}
+
+OF_HOT void of_commit_plain(oneflight_load *flight, struct of_shard *shard,
+                            struct of_ending *ending, struct of_change *change)
+{
+    struct commit commit = {
+        flight, of_flight_store(flight), shard, ending, change, NULL, ending->time, true};
+    of_pin *pin = ending->pin;
+    ending->pin = NULL;
+    commit_value(&commit, ending->outcome.value, pin);
 }

@@ -12,4 +12,8 @@
 void of_commit(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
                struct of_change *change) OF_REQUIRES(of_shard_lock);
 
+/* The same for the value of a plain miss (cache/get.c). */
+void of_commit_plain(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
+                     struct of_change *change) OF_REQUIRES(of_shard_lock);
+
 #endif

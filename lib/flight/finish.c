@@ -91,21 +91,26 @@ OF_NOINLINE static uint16_t commit_unless_closed(oneflight_load *flight, struct 
 
 /* `notes` gets OF_TO_REPORT if the caller has to call of_report_load. */
 OF_INLINE void end_flight(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,
-                          struct of_change *change, uint16_t *notes) OF_REQUIRES(of_shard_lock)
+                          struct of_change *change, uint16_t *notes, bool plain)
+    OF_REQUIRES(of_shard_lock)
 {
     struct of_store *store = of_flight_store(flight);
     ending->outcome.expires_at = ending->time;
     if (of_unlikely(ending->outcome.status != ONEFLIGHT_OK))
         count_failure(flight, shard, ending->outcome.status);
-    if (of_likely(ending->outcome.status != ONEFLIGHT_ECLOSED &&
-                  of_atomic_load(&store->state, relaxed) == OF_OPEN))
+    if (plain)
+        of_commit_plain(flight, shard, ending, change);
+    else if (of_likely(ending->outcome.status != ONEFLIGHT_ECLOSED &&
+                       of_atomic_load(&store->state, relaxed) == OF_OPEN))
         of_commit(flight, shard, ending, change);
     else
         *notes |= commit_unless_closed(flight, shard, ending, change);
     of_note_written(store, &flight->listing.key); /* even if it has stored nothing */
-    if ((flight->terms.tags || of_flight_extras(flight)) && !of_flight_is(flight, OF_BEATEN))
+    if (!plain && (flight->terms.tags || of_flight_extras(flight)) &&
+        !of_flight_is(flight, OF_BEATEN))
         of_flight_unindex_tags(flight);
-    of_flight_table_end(&shard->flights, &flight->listing);
+    if (!plain)
+        of_flight_table_end(&shard->flights, &flight->listing);
 }
 
 /* A flight that was led before a fork has been counted as finished by the child already. */
@@ -187,7 +192,7 @@ void of_flight_end_early(oneflight_load *flight, int64_t now, oneflight_status r
     bool let_go = is_ours && of_crowd_let_go(flight, shard, ending.time, ends);
     uint16_t notes = 0;
     if (ends)
-        end_flight(flight, shard, &ending, &change, &notes);
+        end_flight(flight, shard, &ending, &change, &notes, false);
     of_unlock_shard(shard);
     if (!ends) {
         of_waiters_notify(&to_notify);
@@ -216,50 +221,65 @@ void of_flight_end_early(oneflight_load *flight, int64_t now, oneflight_status r
 /* ---- Finishing ---- */
 
 /* The loads of a batch share its time. */
-OF_INLINE void stop_timing(oneflight_load *flight, int64_t now)
+OF_INLINE void stop_timing(oneflight_load *flight, int64_t now, bool plain)
 {
     struct of_draft *draft = &flight->draft;
-    if (draft->loader_time >= 0)
+    if (!plain && draft->loader_time >= 0)
         return;
-    const struct of_batch *batch = atomic_load_explicit(&flight->batch, memory_order_relaxed);
+    const struct of_batch *batch =
+        plain ? NULL : atomic_load_explicit(&flight->batch, memory_order_relaxed);
     draft->loader_time = of_time_until(now, draft->started_at);
     if (batch)
         draft->loader_time /= (oneflight_duration)batch->count;
 }
 
-OF_INLINE void count_load_time(struct of_shard *shard, const oneflight_load *flight, int64_t now)
-    OF_REQUIRES(of_shard_lock)
+OF_INLINE void count_load_time(struct of_shard *shard, const oneflight_load *flight, int64_t now,
+                               bool plain) OF_REQUIRES(of_shard_lock)
 {
-    oneflight_duration time = of_time_until(now, flight->terms.led_at);
+    oneflight_duration loader_time = flight->draft.loader_time;
+    oneflight_duration time = plain ? loader_time : of_time_until(now, flight->terms.led_at);
     int bucket = 0;
     while (bucket < OF_LOAD_BUCKETS - 1 && time > of_load_bucket_bound(bucket))
         bucket++;
     shard->counts[OF_FIRST_LOAD_BUCKET + bucket]++;
     shard->counts[OF_LOAD_MICROSECONDS] += (uint64_t)time / 1000;
-    shard->counts[OF_LOADER_MICROSECONDS] += (uint64_t)flight->draft.loader_time / 1000;
+    shard->counts[OF_LOADER_MICROSECONDS] += (uint64_t)loader_time / 1000;
 }
 
 /* Gives the value what the loader has set beside it. False without memory. */
-OF_INLINE bool complete_value(oneflight_load *flight)
+OF_INLINE bool complete_value(oneflight_load *flight, bool plain)
 {
     struct of_draft *draft = &flight->draft;
-    unsigned fields = of_draft_fields(flight);
+    unsigned fields = plain ? 0 : of_draft_fields(flight);
     if (of_unlikely(fields & ~(unsigned)draft->value->flags) &&
         !of_entry_add_fields(&of_flight_store(flight)->allocator, &draft->value, fields))
         return false;
     uint16_t *cost = of_entry_cost(draft->value);
-    if (draft->cost || !*cost) /* a kept value costs what it did */
+    if (plain || draft->cost || !*cost) /* a kept value costs what it did */
         *cost = of_draft_cost(draft);
-    if (fields & (OF_EXPIRE_BY | OF_STALE_LIMIT) || flight->terms.previous.value) {
+    if (fields & (OF_EXPIRE_BY | OF_STALE_LIMIT) || (!plain && flight->terms.previous.value)) {
         of_entry_set_time(draft->value, OF_EXPIRE_BY, draft->expire_by);
         of_entry_set_time(draft->value, OF_STALE_LIMIT, draft->stale_limit);
     }
     return true;
 }
 
+/* Each field is set by name, or gcc would first clear them all with a slow string instruction. */
+OF_INLINE void begin_ending(struct of_ending *ending, int64_t now, oneflight_duration ttl,
+                            int64_t expire_by)
+{
+    ending->outcome = (struct of_outcome){0};
+    ending->time = now;
+    ending->excluded = 0;
+    ending->by_loader = false;
+    ending->ttl = ttl;
+    ending->expire_by = expire_by;
+    ending->pin = NULL;
+}
+
 /* Moves the loader's work out of the flight. */
 OF_INLINE void take_outcome(oneflight_load *flight, oneflight_status status, const char *message,
-                            struct of_ending *ending)
+                            unsigned notes, struct of_ending *ending)
 {
     struct of_draft *draft = &flight->draft;
     struct of_outcome *outcome = &ending->outcome;
@@ -267,7 +287,7 @@ OF_INLINE void take_outcome(oneflight_load *flight, oneflight_status status, con
     outcome->status = status;
     if (status == ONEFLIGHT_OK) {
         outcome->value = draft->value;
-        outcome->stale = draft->notes & OF_STALE_VALUE;
+        outcome->stale = notes & OF_STALE_VALUE;
         draft->value = NULL;
     }
     if (of_unlikely(status < 0 || outcome->stale)) {
@@ -282,7 +302,6 @@ OF_INLINE void take_outcome(oneflight_load *flight, oneflight_status status, con
 struct finishing {
     oneflight_load *flight;
     struct of_ending ending;
-    struct of_change change;
     bool alone; /* its leader is finishing it, and no other thread has met it */
     bool to_serve;
     oneflight_load *let_go; /* another flight of the key, which has been waiting for this */
@@ -324,8 +343,9 @@ OF_INLINE void deliver(struct finishing *finishing, struct of_leader *leader)
                          of_entry_size(outcome->value), outcome->expires_at, finishing->ending.pin,
                          allocator);
     } else {
-        of_count_outcome(loads, outcome);
-        of_result_fill(leader->result, outcome, ONEFLIGHT_SOURCE_LED, NULL, allocator);
+        struct of_outcome escaping = *outcome; /* so that the ending can stay in registers */
+        of_count_outcome(loads, &escaping);
+        of_result_fill(leader->result, &escaping, ONEFLIGHT_SOURCE_LED, NULL, allocator);
     }
     leader->flight = NULL;
 }
@@ -350,45 +370,62 @@ OF_NOINLINE static void start_successors(struct finishing *finishing)
     OF_CLEANUP_POP(false);
 }
 
-OF_INLINE void finish_flight(oneflight_load *flight, oneflight_status status, const char *message,
-                             int64_t now, bool to_serve, struct of_leader *leader)
+/* Whether a flight that was plain when its loader returned still is, and so ends as it began. */
+OF_INLINE bool is_still_plain(const oneflight_load *flight, const struct of_shard *shard,
+                              int64_t now) OF_REQUIRES(of_shard_lock)
+{
+    bool untouched = of_likely(shard->flights.lone == &flight->listing) ||
+                     (!of_listing_state(&flight->listing) && flight->terms.led_in == shard);
+    return untouched && now < of_flight_deadline(flight) &&
+           of_atomic_load(&of_flight_store(flight)->state, relaxed) == OF_OPEN;
+}
+
+/* Returns false, and leaves the flight to the general copy, if it is no longer `plain`. */
+OF_INLINE bool finish_flight(oneflight_load *flight, oneflight_status status, const char *message,
+                             int64_t now, bool to_serve, struct of_leader *leader, bool plain)
 {
     struct of_store *store = of_flight_store(flight);
     struct of_draft *draft = &flight->draft;
     struct finishing finishing;
     struct of_ending *ending = &finishing.ending;
+    struct of_change change;
     struct of_link to_notify;
+    of_change_init(&change);
     finishing.flight = flight;
-    finishing.change = (struct of_change){0};
     finishing.to_serve = to_serve;
     finishing.let_go = NULL;
-    *ending =
-        (struct of_ending){.time = now, .ttl = of_draft_ttl(flight), .expire_by = draft->expire_by};
-    if (status == ONEFLIGHT_OK && !complete_value(flight))
-        ending->ttl = ONEFLIGHT_NO_CACHE;
+    bool completed = status != ONEFLIGHT_OK || complete_value(flight, plain);
 
-    struct of_shard *shard = of_flight_lock_shard(flight);
-    unsigned state = of_listing_state(&flight->listing);
+    struct of_shard *shard =
+        plain ? of_lock_slot_as_is(store, flight->listing.key.slot) : of_flight_lock_shard(flight);
+    if (plain && of_unlikely(!is_still_plain(flight, shard, now))) {
+        of_unlock_shard(shard);
+        return false;
+    }
+    unsigned state = plain ? 0 : of_listing_state(&flight->listing);
+    unsigned notes = plain ? 0 : draft->notes;
     bool ends = !(state & OF_ENDED);
-    finishing.alone = leader && !(state & (OF_SHARED | OF_INHERITED_LOAD));
-    if (!(draft->notes & OF_NOT_STARTED))
-        count_load_time(shard, flight, now);
-    if (of_unlikely(draft->notes & OF_RESERVED))
+    begin_ending(ending, now, completed ? of_draft_ttl(flight) : ONEFLIGHT_NO_CACHE,
+                 draft->expire_by);
+    bool alone = finishing.alone = plain || (leader && !(state & (OF_SHARED | OF_INHERITED_LOAD)));
+    if (!(notes & OF_NOT_STARTED))
+        count_load_time(shard, flight, now, plain);
+    if (of_unlikely(notes & OF_RESERVED))
         of_store_unreserve(store, flight->reserved);
-    if (of_unlikely(!finishing.alone)) {
+    if (of_unlikely(!alone)) {
         of_list_init(&to_notify);
         of_flight_share(flight);
         catch_up(flight, ending);
     }
-    if (ends && !overrule(flight, ending)) {
-        take_outcome(flight, status, message, ending);
+    if (plain || (ends && !overrule(flight, ending))) {
+        take_outcome(flight, status, message, notes, ending);
         ending->excluded |= state & OF_OUTDATED ? OF_AFTER_TAG_WRITE : 0U;
     }
-    if (of_likely(finishing.alone)) {
+    if (of_likely(alone)) {
         assert(ends);
-        if (of_likely(of_own_reader && !ending->outcome.stale))
+        if (plain || of_likely(of_own_reader && !ending->outcome.stale))
             ending->pin = of_pin_unused(of_own_reader);
-        if (of_likely(flight->terms.led_in == shard))
+        if (plain || of_likely(flight->terms.led_in == shard))
             shard->counts[OF_UNFINISHED]--;
         else
             count_finished_later(flight);
@@ -396,21 +433,40 @@ OF_INLINE void finish_flight(oneflight_load *flight, oneflight_status status, co
         of_waiters_time_out(flight, shard, ending->time, &to_notify);
     }
     if (ends)
-        end_flight(flight, shard, ending, &finishing.change, &draft->notes);
-    unlist_flight(&finishing, shard, now, ending->by_loader && status >= ONEFLIGHT_OK);
+        end_flight(flight, shard, ending, &change, &draft->notes, plain);
+    if (plain)
+        of_flight_table_drop_plain(&shard->flights, &flight->listing, &store->allocator);
+    else
+        unlist_flight(&finishing, shard, now, ending->by_loader && status >= ONEFLIGHT_OK);
     of_unlock_shard(shard);
 
-    of_change_complete(store, &finishing.change); /* the limits hold before any caller returns */
-    if (draft->notes & (OF_METERED | OF_TO_REPORT) || of_flight_extras(flight))
+    of_change_complete(store, &change); /* the limits hold before any caller returns */
+    if (!plain && (draft->notes & (OF_METERED | OF_TO_REPORT) || of_flight_extras(flight)))
         settle_features(&finishing, now);
-    if (of_likely(finishing.alone))
+    if (of_likely(alone))
         deliver(&finishing, leader);
     else
         publish(flight, ends ? ending : NULL, true, &to_notify);
-    if (of_unlikely(finishing.to_serve || finishing.let_go))
+    if (!plain && of_unlikely(finishing.to_serve || finishing.let_go))
         start_successors(&finishing);
-    of_change_reclaim(store, &finishing.change);
-    let_go_of_flight(&finishing);
+    of_change_reclaim(store, &change);
+    if (plain)
+        of_flight_deallocate(flight);
+    else
+        let_go_of_flight(&finishing);
+    return true;
+}
+
+OF_NOINLINE OF_FLATTEN bool of_flight_finish_plain(oneflight_load *flight, oneflight_status status,
+                                                   struct of_leader *leader)
+{
+    const struct of_draft *draft = &flight->draft;
+    if (of_unlikely(status != ONEFLIGHT_OK || !draft->value || draft->notes ||
+                    draft->expire_by != ONEFLIGHT_FOREVER || of_flight_extras(flight)))
+        return false;
+    int64_t now = of_now(&of_flight_store(flight)->clock);
+    stop_timing(flight, now, true);
+    return finish_flight(flight, ONEFLIGHT_OK, NULL, now, false, leader, true);
 }
 
 /* Reduces what a loader may say to OK with a value, NOT_FOUND, ELOAD or ENOMEM. */
@@ -452,8 +508,8 @@ OF_NOINLINE static void run_hook(oneflight_load *flight, oneflight_status status
     OF_CLEANUP_POP(true);
 }
 
-void of_flight_finish(oneflight_load *flight, oneflight_status status, const char *message,
-                      struct of_leader *leader)
+OF_NOINLINE void of_flight_finish(oneflight_load *flight, oneflight_status status,
+                                  const char *message, struct of_leader *leader)
 {
     struct of_draft *draft = &flight->draft;
     if (of_unlikely(status != ONEFLIGHT_OK || !draft->value))
@@ -461,7 +517,7 @@ void of_flight_finish(oneflight_load *flight, oneflight_status status, const cha
     int64_t now = of_now(&of_flight_store(flight)->clock);
     bool to_serve = false;
     if (!(draft->notes & OF_NOT_STARTED))
-        stop_timing(flight, now);
+        stop_timing(flight, now, false);
     else
         to_serve = true; /* it may have tried for permits, and put them back */
     if (draft->notes & OF_CALLING)
@@ -469,10 +525,10 @@ void of_flight_finish(oneflight_load *flight, oneflight_status status, const cha
     if (of_unlikely(of_flight_extras(flight) && of_flight_extras(flight)->hook_count))
         run_hook(flight, status, message, to_serve);
     else
-        finish_flight(flight, status, message, now, to_serve, leader);
+        finish_flight(flight, status, message, now, to_serve, leader, false);
 }
 
-void of_flight_refuse(oneflight_load *flight, oneflight_status reason)
+OF_NOINLINE void of_flight_refuse(oneflight_load *flight, oneflight_status reason)
 {
     if (!of_flight_is(flight, OF_ENDED))
         of_flight_end_early(flight, of_now(&of_flight_store(flight)->clock), reason);

@@ -22,6 +22,12 @@ struct of_leader {
 void of_flight_finish(oneflight_load *flight, oneflight_status status, const char *message,
                       struct of_leader *leader);
 
+/* The same for a flight that was led as a plain miss (cache/get.c). If its loader has done more
+ * than set a value, or anything else has happened to it, this returns false and of_flight_finish
+ * has to follow. */
+bool of_flight_finish_plain(oneflight_load *flight, oneflight_status status,
+                            struct of_leader *leader);
+
 /* Finishes a flight that the caller has, and whose loader is not going to run. Its waiters receive
  * `reason`, unless its deadline or close has come first. */
 void of_flight_refuse(oneflight_load *flight, oneflight_status reason);

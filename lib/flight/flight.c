@@ -17,8 +17,8 @@ static size_t flight_size(size_t input_size, size_t key_size)
     return INPUT_OFFSET + input_size + key_size + 1;
 }
 
-oneflight_load *of_flight_allocate(struct of_loads *loads, const struct of_key *key,
-                                   const oneflight_request *request)
+OF_HOT oneflight_load *of_flight_allocate(struct of_loads *loads, const struct of_key *key,
+                                          const oneflight_request *request)
 {
     size_t input_size = request->input_size;
     if (input_size > OF_MAX_BLOCK)
@@ -30,9 +30,10 @@ oneflight_load *of_flight_allocate(struct of_loads *loads, const struct of_key *
     char *input = (char *)flight + INPUT_OFFSET;
     char *key_copy = input + input_size;
     of_copy(input, request->input, input_size);
-    of_copy(key_copy, key->data, key->size);
+    of_copy_key(key_copy, key->data, key->size);
     key_copy[key->size] = '\0';
     flight->loads = loads;
+    flight->store = loads->store;
     flight->terms.input = input_size ? input : NULL;
     flight->terms.input_size = input_size;
     flight->listing.key = *key;
@@ -40,7 +41,7 @@ oneflight_load *of_flight_allocate(struct of_loads *loads, const struct of_key *
     return flight;
 }
 
-void of_flight_deallocate(oneflight_load *flight)
+OF_HOT void of_flight_deallocate(oneflight_load *flight)
 {
     of_deallocate(&of_flight_store(flight)->allocator, flight,
                   flight_size(flight->terms.input_size, flight->listing.key.size));

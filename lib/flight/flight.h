@@ -172,6 +172,7 @@ struct of_waiters {
 
 struct oneflight_load {
     struct of_loads *loads;
+    struct of_store *store; /* that of `loads`, one step nearer */
     struct of_terms terms;
     struct of_listing listing; /* its key is fixed, and the rest is guarded by the shard's lock */
     struct of_draft draft;
@@ -202,7 +203,7 @@ struct oneflight_load {
 
 static inline struct of_store *of_flight_store(const oneflight_load *flight)
 {
-    return flight->loads->store;
+    return flight->store;
 }
 
 static inline const oneflight_options *of_flight_options(const oneflight_load *flight)
@@ -364,6 +365,9 @@ static inline size_t of_flight_count_added_tags(const oneflight_load *flight)
 static inline unsigned of_draft_fields(const oneflight_load *flight)
 {
     const struct of_draft *draft = &flight->draft;
+    if (of_likely(!flight->terms.tags && !of_flight_extras(flight) &&
+                  draft->expire_by == ONEFLIGHT_FOREVER && draft->stale_limit == ONEFLIGHT_FOREVER))
+        return of_flight_store(flight)->value_fields;
     return of_flight_store(flight)->value_fields |
            (flight->terms.tags || of_flight_count_added_tags(flight) ? OF_TAGS : 0U) |
            (draft->expire_by != ONEFLIGHT_FOREVER ? OF_EXPIRE_BY : 0U) |
@@ -376,6 +380,8 @@ static inline oneflight_duration of_draft_ttl(const oneflight_load *flight)
     const struct of_draft *draft = &flight->draft;
     if (of_unlikely(draft->notes & (OF_TAG_LOST | OF_PRIVATE)))
         return ONEFLIGHT_NO_CACHE;
+    if (of_likely(!(draft->ttl | flight->terms.ttl)))
+        return of_flight_store(flight)->default_ttl;
     return of_effective_ttl(of_flight_options(flight), draft->ttl ? draft->ttl : flight->terms.ttl);
 }
 

@@ -166,9 +166,23 @@ OF_NOINLINE static void share_new_flight(oneflight_load *flight, const struct of
         flight->terms.queue = of_queue_retain(lead->queue);
 }
 
-oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
-                                const struct of_key *key, const struct of_lead *lead,
-                                oneflight_load **led)
+/* Gives the flight its tags and its place in the line. The result is as for admit_flight, or
+ * ENOMEM. */
+OF_INLINE oneflight_status equip_flight(oneflight_load *flight, struct of_shard *shard,
+                                        const struct of_lead *lead) OF_REQUIRES(of_shard_lock)
+{
+    bool may_have_tags = lead->request->tag_count || lead->cause != OF_MISS;
+    if ((may_have_tags && !make_tags(flight, lead, &flight->terms.tags)) ||
+        (of_flight_options(flight)->interceptor && !of_flight_make_extras(flight)))
+        return ONEFLIGHT_ENOMEM;
+    if (!lead->can_load || lead->others || flight->loads->line.regulates_leaders)
+        return admit_flight(flight, shard, lead);
+    return ONEFLIGHT_OK;
+}
+
+OF_INLINE oneflight_status lead_flight(struct of_loads *loads, struct of_shard *shard,
+                                       const struct of_key *key, const struct of_lead *lead,
+                                       oneflight_load **led, bool plain) OF_REQUIRES(of_shard_lock)
 {
     struct of_store *store = loads->store;
     const oneflight_options *options = &store->options;
@@ -180,13 +194,7 @@ oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
     /* The mark comes before the tags, so that no write by one of them can fall between the two. */
     struct of_write_mark mark = of_write_mark(store);
 
-    oneflight_status status = ONEFLIGHT_OK;
-    bool may_have_tags = lead->request->tag_count || lead->cause != OF_MISS;
-    if ((may_have_tags && !make_tags(flight, lead, &flight->terms.tags)) ||
-        (options->interceptor && !of_flight_make_extras(flight)))
-        status = ONEFLIGHT_ENOMEM;
-    else if (!lead->can_load || lead->others || loads->line.regulates_leaders)
-        status = admit_flight(flight, shard, lead);
+    oneflight_status status = plain ? ONEFLIGHT_OK : equip_flight(flight, shard, lead);
     if (of_unlikely(status < 0)) {
         abandon_lead(flight, lead->now);
         return status;
@@ -196,14 +204,31 @@ oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
     atomic_init(&flight->references, 1U + leader_loads);
     atomic_init(&flight->ticket.waiters, leader_loads);
     take_stock(flight, lead, mark);
-    if (!leader_loads || options->interceptor || lead->cause != OF_MISS)
+    if (!plain && (!leader_loads || options->interceptor || lead->cause != OF_MISS))
         share_new_flight(flight, lead, status == ONEFLIGHT_PENDING);
-    of_flight_table_add(&shard->flights, &flight->listing, of_flight_deadline(flight),
-                        &store->allocator);
+    if (plain)
+        of_flight_table_add_plain(&shard->flights, &flight->listing, of_flight_deadline(flight));
+    else
+        of_flight_table_add(&shard->flights, &flight->listing, of_flight_deadline(flight),
+                            &store->allocator);
     shard->counts[OF_UNFINISHED]++;
     of_policy_expect(&shard->policy, key);
     *led = flight;
     return ONEFLIGHT_OK;
+}
+
+OF_NOINLINE oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
+                                            const struct of_key *key, const struct of_lead *lead,
+                                            oneflight_load **led)
+{
+    return lead_flight(loads, shard, key, lead, led, false);
+}
+
+OF_HOT oneflight_status of_flight_lead_plain(struct of_loads *loads, struct of_shard *shard,
+                                             const struct of_key *key, const struct of_lead *lead,
+                                             oneflight_load **led)
+{
+    return lead_flight(loads, shard, key, lead, led, true);
 }
 
 bool of_flight_revive(oneflight_load *flight, const struct of_lead *lead,

@@ -28,6 +28,10 @@ struct of_lead {
 oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
                                 const struct of_key *key, const struct of_lead *lead,
                                 oneflight_load **led) OF_REQUIRES(of_shard_lock);
+/* The same for a plain miss (cache/get.c). */
+oneflight_status of_flight_lead_plain(struct of_loads *loads, struct of_shard *shard,
+                                      const struct of_key *key, const struct of_lead *lead,
+                                      oneflight_load **led) OF_REQUIRES(of_shard_lock);
 
 /*
  * Makes a beaten flight that is still waiting joinable again. It has read nothing, so it can serve

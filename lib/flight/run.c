@@ -39,7 +39,7 @@ OF_NOINLINE static void finish_the_rest(oneflight_load **loads, size_t count)
 }
 
 OF_INLINE void call_program(oneflight_load **loads, size_t count, enum of_stage stage,
-                            struct of_leader *leader)
+                            struct of_leader *leader, bool plain)
 {
     oneflight_load *first = loads[0];
     const struct of_terms *terms = &first->terms;
@@ -69,14 +69,15 @@ OF_INLINE void call_program(oneflight_load **loads, size_t count, enum of_stage 
     } else if (of_flight_stage(first) == OF_LOADING) {
         /* A loader that gives a status has not handed the load to another thread. */
         of_flight_set_stage(first, OF_FINISHED);
-        of_flight_finish(first, status, NULL, leader);
+        if (!plain || !of_flight_finish_plain(first, status, leader))
+            of_flight_finish(first, status, NULL, leader);
     }
 }
 
 static void call_without_leader(void *argument)
 {
     const struct of_call *call = argument;
-    call_program(call->loads, call->count, call->stage, NULL);
+    call_program(call->loads, call->count, call->stage, NULL, false);
 }
 
 static void call_guarded(oneflight_load **loads, size_t count, enum of_stage stage, bool for_caller)
@@ -146,7 +147,7 @@ static void end_single_use(void *flight)
     of_flight_end_use(flight);
 }
 
-static void run_single(oneflight_load *flight, bool for_caller)
+OF_NOINLINE static void run_single(oneflight_load *flight, bool for_caller)
 {
     enum of_stage stage = next_stage(flight);
     of_flight_begin_use(flight);
@@ -237,18 +238,18 @@ void of_flights_run(struct of_ticket *first, bool for_caller)
     OF_CLEANUP_POP(true);
 }
 
-void of_flight_run_here(struct of_leader *leader)
+OF_HOT void of_flight_run_here(struct of_leader *leader, bool plain)
 {
     oneflight_load *flight = leader->flight;
-    if (of_unlikely(of_flight_options(flight)->interceptor || of_is_refresh(flight))) {
+    if (!plain && of_unlikely(of_flight_options(flight)->interceptor || of_is_refresh(flight))) {
         run_single(flight, !of_is_refresh(flight));
     } else if (of_unlikely(of_store_closed(of_flight_store(flight)))) {
         of_flight_refuse(flight, ONEFLIGHT_ECLOSED);
     } else {
         enter_stage(flight, OF_LOADING, flight->terms.led_at);
-        if (flight->draft.notes & OF_METERED)
+        if (!plain && flight->draft.notes & OF_METERED)
             of_meter_begin(flight);
-        call_program(&flight, 1, OF_LOADING, leader);
+        call_program(&flight, 1, OF_LOADING, leader, plain);
     }
 }
 
@@ -268,8 +269,7 @@ OF_NOINLINE static bool retain_input(oneflight_load *flight, const oneflight_req
 
 oneflight_status of_flight_prepare(oneflight_load *flight, const oneflight_request *request)
 {
-    /* Without a timer thread, blocking gets still time out, and the next lead tries again. */
-    of_loads_wake_at(flight->loads, of_flight_deadline(flight));
+    of_flight_watch_deadline(flight);
     if (request->input_retain && !retain_input(flight, request))
         return ONEFLIGHT_ENOMEM;
     if (of_unlikely(flight->draft.notes & OF_TO_HOLD_BACK) && of_crowd_hold_back(flight))

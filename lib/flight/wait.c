@@ -210,14 +210,27 @@ OF_NOINLINE static void wait_as_leader(oneflight_load *flight, oneflight_result 
     of_waiter_collect(&waiter, result);
 }
 
-void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
-                         oneflight_result *result)
+OF_INLINE void load_as_leader(oneflight_load *flight, const oneflight_request *request,
+                              oneflight_result *result, bool plain)
 {
     struct of_leader leader = {flight, result};
     OF_CLEANUP_PUSH(abandon_lead_role, &leader);
-    if (of_flight_prepare(flight, request) == ONEFLIGHT_OK)
-        of_flight_run_here(&leader);
+    if (plain)
+        of_flight_watch_deadline(flight);
+    if (plain || of_flight_prepare(flight, request) == ONEFLIGHT_OK)
+        of_flight_run_here(&leader, plain);
     OF_CLEANUP_POP(false);
     if (of_unlikely(leader.flight))
         wait_as_leader(flight, result);
+}
+
+OF_NOINLINE void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
+                                     oneflight_result *result)
+{
+    load_as_leader(flight, request, result, false);
+}
+
+OF_HOT void of_flight_load_plain(oneflight_load *flight, oneflight_result *result)
+{
+    load_as_leader(flight, NULL, result, true);
 }

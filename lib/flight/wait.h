@@ -8,6 +8,8 @@
  * still to come. If it is unwound, `result` holds nothing. */
 void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
                          oneflight_result *result);
+/* The same for a plain miss (cache/get.c). */
+void of_flight_load_plain(oneflight_load *flight, oneflight_result *result);
 
 /* Puts the waiter where its token and the timer reach it. `sleeps` is as for of_waiter_attach. */
 void of_waiter_watch(struct of_waiter *waiter, bool sleeps);

@@ -149,28 +149,27 @@ OF_NOINLINE static struct of_entry *new_object(const oneflight_allocator *alloca
 }
 
 OF_NOINLINE static struct of_entry *new_large_or_blank(const oneflight_allocator *allocator,
-                                                       const struct of_key *key,
-                                                       const struct of_value *value,
-                                                       unsigned fields)
+                                                       const struct of_key *key, const void *data,
+                                                       size_t size, bool unfilled, unsigned fields)
 {
-    struct of_entry *entry = allocate_bytes(allocator, key->data, key->size, fields, value->size);
-    if (!entry || value->unfilled)
+    struct of_entry *entry = allocate_bytes(allocator, key->data, key->size, fields, size);
+    if (!entry || unfilled)
         return entry;
-    if (value->data)
-        memcpy(of_entry_data(entry), value->data, value->size);
+    if (data)
+        memcpy(of_entry_data(entry), data, size);
     else
-        memset(of_entry_data(entry), 0, value->size);
+        memset(of_entry_data(entry), 0, size);
     return entry;
 }
 
-struct of_entry *of_entry_new(const oneflight_allocator *allocator, const struct of_key *key,
-                              const struct of_value *value, unsigned fields)
+OF_HOT struct of_entry *of_entry_new(const oneflight_allocator *allocator, const struct of_key *key,
+                                     const struct of_value *value, unsigned fields)
 {
     if (value->is_object)
         return new_object(allocator, key, value, fields);
     size_t size = value->size;
     if (of_unlikely(size > UINT16_MAX || !value->data))
-        return new_large_or_blank(allocator, key, value, fields);
+        return new_large_or_blank(allocator, key, value->data, size, value->unfilled, fields);
     assert(!value->unfilled);
     struct of_entry *entry = allocate(allocator, key->data, key->size, fields, size, 0);
     if (of_unlikely(!entry))

@@ -138,7 +138,7 @@ static inline char *of_entry_key(struct of_entry *entry)
     return (char *)(entry + 1);
 }
 
-static inline uint64_t of_entry_hash(struct of_entry *entry, uint64_t seed)
+OF_INLINE uint64_t of_entry_hash(struct of_entry *entry, uint64_t seed)
 {
     return of_hash(seed, of_entry_key(entry), entry->key_size);
 }

@@ -59,6 +59,10 @@ static inline bool of_is_joinable(const struct of_listing *listing)
 }
 
 struct of_flight_table {
+    /* Most flights are over before another thread comes to their shard. So a plain one
+     * (cache/get.c) is only noted here, and whoever locks the shard next enters it in the three
+     * structures below. Only its own finish does not. */
+    struct of_listing *lone;
     struct of_link listed;
     struct of_chains by_key;
     struct of_heap deadlines;
@@ -102,12 +106,17 @@ static inline struct of_listing *of_flight_table_find(struct of_flight_table *ta
     return listing;
 }
 
+static inline void of_flight_table_expect_deadline(struct of_flight_table *table, int64_t time)
+{
+    if (of_unlikely(time < atomic_load_explicit(&table->next_deadline, memory_order_relaxed)))
+        of_atomic_store(&table->next_deadline, time, seq_cst);
+}
+
 static inline void of_flight_table_schedule(struct of_flight_table *table,
                                             struct of_listing *listing, int64_t time)
 {
     of_heap_add(&table->deadlines, &listing->deadline, time);
-    if (time < atomic_load_explicit(&table->next_deadline, memory_order_relaxed))
-        of_atomic_store(&table->next_deadline, time, seq_cst);
+    of_flight_table_expect_deadline(table, time);
 }
 
 static inline void of_flight_table_reschedule(struct of_flight_table *table,
@@ -153,6 +162,30 @@ static inline void of_flight_table_remove(struct of_flight_table *table, struct 
     if (of_likely(!(of_listing_state(listing) & OF_UNCHAINED)))
         of_chains_remove(&table->by_key, allocator, &listing->node, OF_CHAINS_FAST);
     of_unlink(&listing->link);
+}
+
+/* The table must have no lone flight. */
+OF_INLINE void of_flight_table_add_plain(struct of_flight_table *table, struct of_listing *listing,
+                                         int64_t deadline)
+{
+    table->lone = listing;
+    listing->deadline.time = deadline;
+    of_flight_table_expect_deadline(table, deadline);
+}
+
+void of_flight_table_enter_lone(struct of_flight_table *table,
+                                const oneflight_allocator *allocator);
+void of_flight_table_drop(struct of_flight_table *table, struct of_listing *listing,
+                          const oneflight_allocator *allocator);
+
+/* Ends and removes a flight that no other thread knows. */
+OF_INLINE void of_flight_table_drop_plain(struct of_flight_table *table, struct of_listing *listing,
+                                          const oneflight_allocator *allocator)
+{
+    if (of_likely(table->lone == listing))
+        table->lone = NULL;
+    else
+        of_flight_table_drop(table, listing, allocator);
 }
 
 /* For shards that split or merge. */

@@ -68,13 +68,15 @@ bool of_ghost_settle(struct of_ghost *ghost, const oneflight_allocator *allocato
 }
 
 /* Linear hashing. Under a byte limit the size changes all the time, and this way only the keys of
- * the buckets that come or go are displaced. */
-static uint64_t *find_bucket(const struct of_ghost *ghost, uint64_t hash)
+ * the buckets that come or go are displaced. False if the bucket has no page yet. */
+OF_INLINE bool find_bucket(const struct of_ghost *ghost, uint64_t hash, uint64_t **bucket)
 {
-    uint32_t index = (uint32_t)(hash >> 32) & ghost->mask;
-    index &= ghost->mask >> (index >= ghost->buckets);
-    uint32_t page = index / PAGE_BUCKETS;
-    return page < ghost->page_count ? &ghost->pages[page][index % PAGE_BUCKETS] : NULL;
+    uint32_t index = (uint32_t)(hash >> 32) & ghost->mask, folded = index & ghost->mask >> 1;
+    index = index < ghost->buckets ? index : folded;
+    if (of_unlikely(index / PAGE_BUCKETS >= ghost->page_count))
+        return false;
+    *bucket = &ghost->pages[index / PAGE_BUCKETS][index % PAGE_BUCKETS];
+    return true;
 }
 
 static uint64_t ghost_print(uint64_t hash)
@@ -83,22 +85,24 @@ static uint64_t ghost_print(uint64_t hash)
     return print > OF_GHOST_MARK ? print : print | OF_GHOST_MARK << 1;
 }
 
-void of_ghost_expect(const struct of_ghost *ghost, uint64_t hash)
+OF_HOT void of_ghost_expect(const struct of_ghost *ghost, uint64_t hash)
 {
-    of_prefetch_to_write(find_bucket(ghost, hash));
+    uint64_t *bucket;
+    if (find_bucket(ghost, hash, &bucket))
+        of_prefetch_to_write(bucket);
 }
 
-void of_ghost_put(struct of_ghost *ghost, uint64_t hash, unsigned note)
+OF_HOT void of_ghost_put(struct of_ghost *ghost, uint64_t hash, unsigned note)
 {
-    uint64_t *bucket = find_bucket(ghost, hash);
-    if (bucket)
+    uint64_t *bucket;
+    if (find_bucket(ghost, hash, &bucket))
         *bucket = *bucket << CELL_BITS | ghost_print(hash) | note;
 }
 
-int of_ghost_take(struct of_ghost *ghost, uint64_t hash, unsigned either)
+OF_HOT int of_ghost_take(struct of_ghost *ghost, uint64_t hash, unsigned either)
 {
-    uint64_t *bucket = find_bucket(ghost, hash);
-    if (!bucket)
+    uint64_t *bucket;
+    if (!find_bucket(ghost, hash, &bucket))
         return OF_GHOST_NONE;
     /* Compares all four at once: a branch for each would be mispredicted. The subtraction borrows
      * only from an equal cell, so the lowest flag, which is the newest match, is always true. */

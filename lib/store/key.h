@@ -31,6 +31,13 @@ struct of_key {
     unsigned slot;
 };
 
+/* Numbers, UUIDs and short names have such a size, for which hashing, comparing and copying a key
+ * need neither a loop nor a call. */
+OF_INLINE bool of_is_two_words(size_t size)
+{
+    return size - sizeof(uint64_t) <= sizeof(uint64_t);
+}
+
 OF_INLINE struct of_key of_key_make(uint64_t seed, const void *data, size_t size)
 {
     uint64_t fixed_hash = of_hash(0, data, size);
@@ -50,12 +57,22 @@ OF_INLINE uint64_t of_word_at(const char *bytes)
     return word;
 }
 
+OF_INLINE void of_copy_key(char *to, const char *from, size_t size)
+{
+    if (of_likely(of_is_two_words(size))) {
+        size_t last = size - sizeof(uint64_t);
+        memcpy(to, from, sizeof(uint64_t));
+        memcpy(to + last, from + last, sizeof(uint64_t));
+    } else if (size) {
+        memcpy(to, from, size);
+    }
+}
+
 OF_INLINE bool of_key_equals(const struct of_key *key, const char *data, size_t size)
 {
     if (of_unlikely(key->size != size))
         return false;
-    /* For one or two words, calling memcmp would be a large share of a hit. */
-    if (of_likely(size >= sizeof(uint64_t) && size <= 2 * sizeof(uint64_t))) {
+    if (of_likely(of_is_two_words(size))) {
         const char *own = key->data;
         size_t last = size - sizeof(uint64_t);
         return !((of_word_at(own) ^ of_word_at(data)) |

@@ -99,6 +99,15 @@ static void plan_refresh(struct of_store *store, struct of_entry *entry, oneflig
     of_entry_set_time(entry, OF_REFRESH_AT, of_time_add(expires_at, -lead));
 }
 
+OF_NOINLINE static void plan_first_refresh(struct of_store *store, struct of_entry *entry,
+                                           oneflight_duration ttl, struct of_life life)
+{
+    plan_refresh(store, entry,
+                 life.prolongs == INT64_MIN
+                     ? first_lead(store, ttl, of_time_until(of_expiry(entry), life.now))
+                     : next_lead(store, entry, ttl, &life));
+}
+
 /* Sets the expiry, and returns the TTL that jitter has left. */
 OF_INLINE oneflight_duration set_expiry(struct of_store *store, struct of_entry *entry,
                                         uint64_t hash, oneflight_duration ttl, int64_t now)
@@ -110,15 +119,12 @@ OF_INLINE oneflight_duration set_expiry(struct of_store *store, struct of_entry 
     return ttl;
 }
 
-void of_life_begin(struct of_store *store, struct of_entry *entry, uint64_t hash,
-                   const struct of_life *life)
+OF_HOT void of_life_begin(struct of_store *store, struct of_entry *entry, uint64_t hash,
+                          const struct of_life *life)
 {
     oneflight_duration ttl = set_expiry(store, entry, hash, life->ttl, life->now);
     if (entry->flags & OF_REFRESH_AT)
-        plan_refresh(store, entry,
-                     life->prolongs == INT64_MIN
-                         ? first_lead(store, ttl, of_time_until(of_expiry(entry), life->now))
-                         : next_lead(store, entry, ttl, life));
+        plan_first_refresh(store, entry, ttl, *life);
 }
 
 void of_life_restart(struct of_store *store, struct of_entry *entry, uint64_t hash,

@@ -64,30 +64,41 @@ OF_INLINE void of_lookup_expect_entry(struct of_store *store, struct of_reader *
     of_pin_clear(&reader->pins[OF_TABLE_PIN]);
 }
 
-/* The entry may have expired. Nine times in ten the first cell with the right fingerprint settles
- * it, and that much is inline and free of loops. */
+/* Nine times in ten the first cell with the right fingerprint settles a lookup, and that much is
+ * inline and free of loops. False if it does not, and of_lookup_in_full has to follow. */
+OF_INLINE bool of_lookup_quickly(struct of_store *store, struct of_reader *reader,
+                                 const struct of_key *key, struct of_found *found)
+{
+    _Atomic(const char *) *root = store->roots + key->slot;
+    const char *table;
+    of_pin *pin = of_pin_unused(reader);
+    if (of_unlikely(!pin || !of_pin_table(reader, root, &table)))
+        return false;
+    struct of_probe probe = of_probe_begin(of_root_buckets(table), key->hash);
+    *found = (struct of_found){NULL, NULL};
+    if (of_likely(probe.matches)) {
+        of_cell *cell = of_probe_next(&probe);
+        struct of_entry *entry = of_atomic_load(cell, relaxed);
+        if (of_unlikely(!entry || !of_pin_entry(pin, entry, cell, root, table) ||
+                        !of_entry_has_key(entry, key))) {
+            of_pin_clear(pin);
+            return false;
+        }
+        *found = (struct of_found){entry, pin};
+    } else if (probe.control >> OF_PASSED_SHIFT) {
+        return false;
+    }
+    of_pin_clear(&reader->pins[OF_TABLE_PIN]);
+    return true;
+}
+
+/* The entry may have expired. */
 OF_INLINE struct of_found of_lookup(struct of_store *store, struct of_reader *reader,
                                     const struct of_key *key)
 {
-    _Atomic(const char *) *root = &store->roots[key->slot];
-    const char *table;
-    of_pin *pin = of_pin_unused(reader);
-    if (of_likely(pin && of_pin_table(reader, root, &table))) {
-        struct of_probe probe = of_probe_begin(of_root_buckets(table), key->hash);
-        if (of_likely(probe.matches)) {
-            of_cell *cell = of_probe_next(&probe);
-            struct of_entry *entry = of_atomic_load(cell, relaxed);
-            if (of_likely(entry && of_pin_entry(pin, entry, cell, root, table) &&
-                          of_entry_has_key(entry, key))) {
-                of_pin_clear(&reader->pins[OF_TABLE_PIN]);
-                return (struct of_found){entry, pin};
-            }
-            of_pin_clear(pin);
-        } else if (!(probe.control >> OF_PASSED_SHIFT)) {
-            of_pin_clear(&reader->pins[OF_TABLE_PIN]);
-            return (struct of_found){NULL, NULL};
-        }
-    }
+    struct of_found found;
+    if (of_likely(of_lookup_quickly(store, reader, key, &found)))
+        return found;
     struct of_key escaping = *key; /* so that a hit can keep the key in registers */
     return of_lookup_in_full(store, reader, &escaping);
 }

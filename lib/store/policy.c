@@ -350,7 +350,7 @@ void of_policy_destroy(struct of_policy *policy)
         continue;
 }
 
-void of_policy_expect(const struct of_policy *policy, const struct of_key *key)
+OF_HOT void of_policy_expect(const struct of_policy *policy, const struct of_key *key)
 {
     struct of_link *oldest = policy->queues.oldest;
     if (!oldest)
@@ -399,8 +399,8 @@ OF_NOINLINE static void add_any(struct of_policy *policy, struct of_entry *entry
                       first_standing(policy, fixed_hash, appraise(policy, entry, true), standing));
 }
 
-void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash,
-                   unsigned standing)
+OF_HOT void of_policy_add(struct of_policy *policy, struct of_entry *entry, uint64_t fixed_hash,
+                          unsigned standing)
 {
     /* With these constants the compiler leaves out all that concerns worth. */
     if (of_likely(policy->eviction == ONEFLIGHT_EVICTION_DEFAULT && !standing &&
@@ -459,7 +459,7 @@ OF_NOINLINE static struct of_entry *evict_any(struct of_policy *policy)
     return victim;
 }
 
-struct of_entry *of_policy_evict(struct of_policy *policy)
+OF_HOT struct of_entry *of_policy_evict(struct of_policy *policy)
 {
     /* Most often the victim is the small queue's oldest, which nobody has used again. */
     struct of_queues *queues = &policy->queues;

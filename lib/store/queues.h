@@ -100,17 +100,25 @@ static inline void of_pass_halfway(struct of_queues *queues)
     queues->halfway = --queues->young_count ? queues->halfway->next : NULL;
 }
 
+OF_INLINE void of_queues_age_one(struct of_queues *queues)
+{
+    struct of_entry *aged = of_queued(queues->halfway);
+    atomic_store_explicit(&aged->used, 0, memory_order_relaxed);
+    aged->policy += OF_OLD - OF_YOUNG;
+    of_pass_halfway(queues);
+}
+
 /* Adds a young entry, and makes others old and unused if the young are over half of the small
  * queue. One step keeps pace with the adds, and a second catches up after old entries have left. */
 OF_INLINE void of_queues_add_young(struct of_queues *queues, struct of_entry *entry, unsigned stamp)
 {
     of_queues_add(queues, entry, OF_YOUNG, stamp);
-    for (int steps = 0; steps < 2 && queues->young_count > queues->small_count / 2; steps++) {
-        struct of_entry *aged = of_queued(queues->halfway);
-        of_take_use(aged);
-        aged->policy += OF_OLD - OF_YOUNG;
-        of_pass_halfway(queues);
-    }
+    size_t most_young = queues->small_count / 2;
+    if (queues->young_count <= most_young)
+        return;
+    of_queues_age_one(queues);
+    if (of_unlikely(queues->young_count > most_young))
+        of_queues_age_one(queues);
 }
 
 OF_INLINE void of_queues_remove(struct of_queues *queues, struct of_entry *entry)

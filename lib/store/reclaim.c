@@ -212,7 +212,8 @@ static struct of_entries sort_out(struct of_entries entries, const struct of_pin
 }
 
 /* Returns the entries that no pin names, but whose release may run a destructor. */
-static struct of_entries release_unpinned(struct of_reclaimer *reclaimer, struct of_entries entries)
+OF_FLATTEN static struct of_entries release_unpinned(struct of_reclaimer *reclaimer,
+                                                     struct of_entries entries)
 {
     struct of_entries still_pinned = {0}, objects = {0};
     struct of_reader_cursor cursor = {0};

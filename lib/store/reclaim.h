@@ -81,7 +81,8 @@ static inline void of_retired_add(struct of_retired *retired, struct of_entry *e
     entry->removed.pinned_as = pinned_as;
     of_entries_push(&retired->entries, entry);
     retired->bytes += charge < UINT32_MAX ? charge : UINT32_MAX; /* weights can be any number */
-    retired->objects += of_entry_has_destructor(entry);
+    if (of_unlikely(of_entry_has_destructor(entry)))
+        retired->objects++;
 }
 
 /* Leaves `from` empty. */

@@ -41,6 +41,7 @@ bool of_may_regroup(struct of_store *store, struct of_shard *shard)
 static void lock_second(struct of_shard *shard) OF_REQUIRES(of_shard_lock)
 {
     of_lock(&shard->lock);
+    of_list_lone_flight(shard);
 }
 
 static void unlock_second(struct of_shard *shard) OF_REQUIRES(of_shard_lock)

@@ -62,11 +62,11 @@ struct of_shard {
     struct of_spare_room spare OF_GUARDED_BY(of_shard_lock);
     struct of_table table OF_GUARDED_BY(of_shard_lock);
     struct of_flight_table flights OF_GUARDED_BY(of_shard_lock);
-    struct of_policy policy OF_GUARDED_BY(of_shard_lock);
     /* Entries that were removed, and are too few as yet to be worth the reclaimer's lock. */
     struct of_retired retired OF_GUARDED_BY(of_shard_lock);
     size_t largest_charge OF_GUARDED_BY(of_shard_lock); /* no entry has a larger one */
-    uint64_t counts[OF_SHARD_COUNTERS] OF_GUARDED_BY(of_shard_lock);
+    _Alignas(OF_CACHE_LINE) struct of_policy policy OF_GUARDED_BY(of_shard_lock);
+    _Alignas(OF_CACHE_LINE) uint64_t counts[OF_SHARD_COUNTERS] OF_GUARDED_BY(of_shard_lock);
     _Atomic uint64_t finished_later; /* loads led here that finished outside the lock */
     struct of_write_log writes OF_GUARDED_BY(of_shard_lock);
     struct of_shard *next; /* the one that was made before it */
@@ -100,6 +100,7 @@ struct of_store {
     oneflight_options options;
     oneflight_allocator allocator;
     oneflight_duration stale_for;          /* the longer of the two windows */
+    oneflight_duration default_ttl;        /* as of_effective_ttl gives it */
     unsigned value_fields;                 /* the optional fields that the options call for */
     _Atomic size_t max_entries, max_bytes; /* SIZE_MAX for none */
     _Atomic bool refreshes_shorten;        /* a refresh has halved a value's life; orders nothing */
@@ -146,13 +147,20 @@ OF_INLINE void of_expect_slot(struct of_store *store, unsigned slot)
 {
     const char *shard =
         (const char *)atomic_load_explicit(&store->shards[slot], memory_order_relaxed);
-    for (size_t offset = 0; offset <= offsetof(struct of_shard, counts[OF_FIRST_LOAD_BUCKET]);
-         offset += OF_CACHE_LINE)
+    for (size_t offset = 0; offset <= offsetof(struct of_shard, policy); offset += OF_CACHE_LINE)
         of_prefetch_to_write(shard + offset);
+    of_prefetch_to_write(shard + offsetof(struct of_shard, counts));
 }
 
-/* Locks and returns the shard that has this slot. */
-OF_INLINE struct of_shard *of_lock_slot(struct of_store *store, unsigned slot)
+/* Makes the shard's flight table complete. Whoever locks a shard does this first. */
+OF_INLINE void of_list_lone_flight(struct of_shard *shard) OF_REQUIRES(of_shard_lock)
+{
+    if (of_unlikely(shard->flights.lone))
+        of_flight_table_enter_lone(&shard->flights, shard->policy.allocator);
+}
+
+/* This is of_lock_slot for the finish of a plain miss, which leaves a lone flight as it is. */
+OF_INLINE struct of_shard *of_lock_slot_as_is(struct of_store *store, unsigned slot)
     OF_ACQUIRES(of_shard_lock)
 {
     for (;;) {
@@ -164,9 +172,19 @@ OF_INLINE struct of_shard *of_lock_slot(struct of_store *store, unsigned slot)
     }
 }
 
+/* Locks and returns the shard that has this slot. */
+OF_INLINE struct of_shard *of_lock_slot(struct of_store *store, unsigned slot)
+    OF_ACQUIRES(of_shard_lock)
+{
+    struct of_shard *shard = of_lock_slot_as_is(store, slot);
+    of_list_lone_flight(shard);
+    return shard;
+}
+
 OF_INLINE void of_lock_shard(struct of_shard *shard) OF_ACQUIRES(of_shard_lock)
 {
     OF_LOCK(&shard->lock, of_shard_lock);
+    of_list_lone_flight(shard);
 }
 
 OF_INLINE void of_unlock_shard(struct of_shard *shard) OF_RELEASES(of_shard_lock)

@@ -26,6 +26,7 @@ OF_UNCHECKED_LOCKING bool of_store_init(struct of_store *store, const oneflight_
     store->allocator = options->allocator ? *options->allocator : (oneflight_allocator){0};
     store->options.allocator = &store->allocator;
     store->stale_for = of_later(options->stale_while_revalidate, options->stale_if_error);
+    store->default_ttl = of_effective_ttl(options, 0);
     store->value_fields = of_value_fields(options);
     atomic_init(&store->max_entries, options->max_entries ? options->max_entries : SIZE_MAX);
     atomic_init(&store->max_bytes, options->max_bytes ? options->max_bytes : SIZE_MAX);
@@ -41,6 +42,7 @@ OF_UNCHECKED_LOCKING bool of_store_init(struct of_store *store, const oneflight_
         of_shard_free(store, shard);
         return false;
     }
+    shard->policy.by_size = options->max_bytes != 0;
     atomic_init(&shard->slots, OF_SLOTS);
     for (unsigned slot = 0; slot < OF_SLOTS; slot++) {
         atomic_init(&store->roots[slot], shard->table.root);
@@ -366,10 +368,11 @@ bool of_store_evict(struct of_store *store, struct of_shard *shard, struct of_en
     return true;
 }
 
-void of_store_evict_oversized(struct of_store *store, struct of_shard *shard, int64_t now,
+void of_store_adopt_max_bytes(struct of_store *store, struct of_shard *shard, int64_t now,
                               struct of_change *change)
 {
     size_t max_bytes = atomic_load(&store->max_bytes);
+    shard->policy.by_size = max_bytes != SIZE_MAX;
     if (shard->largest_charge <= max_bytes)
         return;
     shard->largest_charge = max_bytes;
@@ -397,7 +400,7 @@ OF_INLINE bool is_short_of_entries(struct of_store *store, struct of_shard *shar
         (victims >= count / 16 || victims == MOST_OWN_VICTIMS))
         return true;
     uint64_t share = of_fair_share(store, shard);
-    return !count || count < share - share / 8;
+    return count < share - share / 8 || !count;
 }
 
 /*
@@ -414,14 +417,16 @@ OF_INLINE void make_room(struct of_store *store, struct of_shard *shard, struct 
                          int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     /* Each store does a little of the sweep, whether or not it needs room. */
-    if (of_unlikely(has_dead(shard, now)))
+    bool any_dead = false;
+    if (of_unlikely(has_dead(shard, now))) {
         reap_group(store, shard, now, change);
+        any_dead = has_dead(shard, now);
+    }
     /* This is read before the total, since whoever removes the dead gives back their room first. */
-    bool any_dead = of_atomic_load(&store->next_death, seq_cst) <= now;
+    any_dead |= of_atomic_load(&store->next_death, seq_cst) <= now;
     for (unsigned victims = 0, limit;
          (limit = of_limit_in_the_way(store, of_usage_negated(shard->spare.room)));) {
-        if (of_unlikely(any_dead || has_dead(shard, now)) &&
-            change->vain_searches < OF_MOST_VAIN_SEARCHES) {
+        if (of_unlikely(any_dead) && change->vain_searches < OF_MOST_VAIN_SEARCHES) {
             if (has_dead(shard, now)) {
                 reap_group(store, shard, now, change);
                 continue;
@@ -480,10 +485,10 @@ OF_NOINLINE static unsigned replace_entry(struct of_store *store, struct of_shar
     return standing;
 }
 
-OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *shard,
-                                    const struct of_key *key, struct of_entry *entry,
-                                    struct of_entry *old, struct of_tagset *tags, int64_t now,
-                                    struct of_change *change)
+OF_INLINE enum of_put put_entry(struct of_store *store, struct of_shard *shard,
+                                const struct of_key *key, struct of_entry *entry,
+                                struct of_entry *old, struct of_tagset *tags, int64_t now,
+                                struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
     assert(old == of_shard_find(shard, key));
     assert(now < of_dead_at(store, entry));
@@ -509,7 +514,6 @@ OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *sha
         standing = replace_entry(store, shard, old, entry, key->hash, now, change);
     else
         of_table_insert(&shard->table, entry, key->hash, of_dead_at(store, entry));
-    shard->policy.by_size = atomic_load(&store->max_bytes) != SIZE_MAX;
     make_room(store, shard, entry, now, change);
     of_policy_add(&shard->policy, entry, key->fixed_hash, standing);
     if (!of_is_settled(shard))
@@ -518,6 +522,21 @@ OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *sha
         request_regrouping(store, shard, change);
     adjust_shard(store, shard, change);
     return OF_PUT_STORED;
+}
+
+OF_NOINLINE OF_FLATTEN enum of_put of_store_put(struct of_store *store, struct of_shard *shard,
+                                                const struct of_key *key, struct of_entry *entry,
+                                                struct of_entry *old, struct of_tagset *tags,
+                                                int64_t now, struct of_change *change)
+{
+    return put_entry(store, shard, key, entry, old, tags, now, change);
+}
+
+OF_HOT enum of_put of_store_put_new(struct of_store *store, struct of_shard *shard,
+                                    const struct of_key *key, struct of_entry *entry, int64_t now,
+                                    struct of_change *change)
+{
+    return put_entry(store, shard, key, entry, NULL, NULL, now, change);
 }
 
 enum of_put of_store_put_named(struct of_store *store, struct of_shard *shard,

@@ -27,6 +27,18 @@ struct of_change {
     struct of_reclaim_work work;
 };
 
+/* Sets only what is read of a change that has done nothing. A compiler would clear the whole struct
+ * with a string instruction, which is slow to start. */
+OF_INLINE void of_change_init(struct of_change *change)
+{
+    change->removed = (struct of_removed){0};
+    change->added = NULL;
+    change->to_regroup = NULL;
+    change->added_negative = change->unfinished = false;
+    change->vain_searches = 0;
+    change->work.stripe = NULL;
+}
+
 /* The expiry index may be outdated for any number of groups at once, as when values were replaced
  * after a soft expiry. A store gives up its search for a dead entry after this many, and evicts. */
 enum { OF_MOST_VAIN_SEARCHES = 64 };
@@ -53,6 +65,11 @@ enum of_put { OF_PUT_STORED, OF_PUT_TOO_LARGE, OF_PUT_NO_MEMORY, OF_PUT_OUTDATED
 enum of_put of_store_put(struct of_store *store, struct of_shard *shard, const struct of_key *key,
                          struct of_entry *entry, struct of_entry *old, struct of_tagset *tags,
                          int64_t now, struct of_change *change) OF_REQUIRES(of_shard_lock);
+
+/* The same for a key that has no entry, and without tags. */
+enum of_put of_store_put_new(struct of_store *store, struct of_shard *shard,
+                             const struct of_key *key, struct of_entry *entry, int64_t now,
+                             struct of_change *change) OF_REQUIRES(of_shard_lock);
 
 /* The same, for whatever the key has, and with tags that are yet to be made into a set. It is
  * outdated if one of them may have been written to since of_tags_writes was `tag_writes`, which
@@ -101,8 +118,9 @@ bool of_store_evict(struct of_store *store, struct of_shard *shard, struct of_en
 bool of_has_surplus_negatives(struct of_store *store, struct of_shard *shard,
                               struct of_entry *incoming) OF_REQUIRES(of_shard_lock);
 
-/* Evicts the entries that are over max_bytes on their own. */
-void of_store_evict_oversized(struct of_store *store, struct of_shard *shard, int64_t now,
+/* After a resize: tells the policy whether sizes matter, and evicts the entries that are over
+ * max_bytes on their own. */
+void of_store_adopt_max_bytes(struct of_store *store, struct of_shard *shard, int64_t now,
                               struct of_change *change) OF_REQUIRES(of_shard_lock);
 
 #endif

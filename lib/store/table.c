@@ -5,7 +5,15 @@
 #define PASSED_ONE (UINT64_C(1) << OF_PASSED_SHIFT)
 #define PASSED_MAX 0xff /* a count that gets here stays here */
 
-enum { SMALLEST_CLASS = 2, LARGEST_CLASS = 56, SPARSE = 6 };
+enum { SMALLEST_CLASS = 2, LARGEST_CLASS = OF_SIZE_CLASSES - 1, SPARSE = 6 };
+
+#define TWO_CLASSES(n) (n), (n)*3 / 2
+#define EIGHT_CLASSES(n)                                                                           \
+    TWO_CLASSES(n), TWO_CLASSES(2 * (n)), TWO_CLASSES(4 * (n)), TWO_CLASSES(8 * (n))
+
+const uint32_t of_class_sizes[OF_SIZE_CLASSES] = {
+    EIGHT_CLASSES(1),       EIGHT_CLASSES(1 << 4),  EIGHT_CLASSES(1 << 8),  EIGHT_CLASSES(1 << 12),
+    EIGHT_CLASSES(1 << 16), EIGHT_CLASSES(1 << 20), EIGHT_CLASSES(1 << 24), 1 << 28};
 
 /* The writer reads only what writers wrote under the same lock. */
 static uint64_t control_of(struct of_bucket *bucket)
@@ -35,9 +43,9 @@ void of_table_init(struct of_table *table)
 bool of_table_new(struct of_table *table, size_t count, const oneflight_allocator *allocator)
 {
     unsigned size_class = SMALLEST_CLASS;
-    while (size_class < LARGEST_CLASS && comfortable(of_class_size(size_class)) < count)
+    while (size_class < LARGEST_CLASS && comfortable(of_class_sizes[size_class]) < count)
         size_class++;
-    *table = (struct of_table){.buckets.count = of_class_size(size_class)};
+    *table = (struct of_table){.buckets.count = of_class_sizes[size_class]};
     size_t bucket_bytes = (size_t)table->buckets.count * sizeof(struct of_bucket);
     struct of_value zeros = {.size = OF_CACHE_LINE + bucket_bytes +
                                      of_expiry_index_size(of_table_groups(table))};
@@ -53,7 +61,8 @@ bool of_table_new(struct of_table *table, size_t count, const oneflight_allocato
     return true;
 }
 
-struct of_entry *of_table_find(const struct of_table *table, const struct of_key *key)
+OF_NOINLINE static struct of_entry *search_table(const struct of_table *table,
+                                                 const struct of_key *key)
 {
     struct of_probe probe = of_probe_begin(table->buckets, key->hash);
     for (of_cell *cell; (cell = of_probe_next(&probe));) {
@@ -64,27 +73,48 @@ struct of_entry *of_table_find(const struct of_table *table, const struct of_key
     return NULL;
 }
 
-void of_table_insert(struct of_table *table, struct of_entry *entry, uint64_t hash, int64_t dead_at)
+OF_HOT struct of_entry *of_table_find(const struct of_table *table, const struct of_key *key)
+{
+    struct of_probe probe = of_probe_begin(table->buckets, key->hash);
+    return of_unlikely(probe.matches | probe.control >> OF_PASSED_SHIFT) ? search_table(table, key)
+                                                                         : NULL;
+}
+
+OF_INLINE bool is_full(struct of_bucket *bucket)
+{
+    return !of_matching_cells(control_of(bucket), 0);
+}
+
+/* Counts the entry in each full bucket that it passes, and returns the first with a free cell. */
+OF_NOINLINE static uint32_t pass_full_buckets(struct of_buckets buckets, uint64_t hash)
+{
+    uint32_t index = of_home_bucket(buckets, hash);
+    for (; is_full(&buckets.at[index]); index = of_next_bucket(buckets, index, hash)) {
+        uint64_t control = control_of(&buckets.at[index]);
+        if (control >> OF_PASSED_SHIFT != PASSED_MAX)
+            of_atomic_store(&buckets.at[index].control, control + PASSED_ONE, release);
+    }
+    return index;
+}
+
+OF_HOT void of_table_insert(struct of_table *table, struct of_entry *entry, uint64_t hash,
+                            int64_t dead_at)
 {
     assert(of_table_has_room(table));
-    struct of_buckets buckets = table->buckets;
-    for (uint32_t index = of_home_bucket(buckets, hash);;
-         index = of_next_bucket(buckets, index, hash)) {
-        struct of_bucket *bucket = &buckets.at[index];
-        uint64_t control = control_of(bucket);
-        uint64_t free_cells = of_matching_cells(control, 0);
-        if (free_cells) {
-            unsigned cell = of_first_cell(free_cells);
-            of_atomic_store(&bucket->cells[cell], entry, release);
-            of_atomic_store(&bucket->control, control | of_fingerprint(hash) << (8 * cell),
-                            release);
-            of_expiry_index_lower(&table->expiry, index / OF_GROUP_BUCKETS, dead_at);
-            table->count++;
-            return;
-        }
-        if (control >> OF_PASSED_SHIFT != PASSED_MAX)
-            of_atomic_store(&bucket->control, control + PASSED_ONE, release);
+    uint32_t index = of_home_bucket(table->buckets, hash);
+    struct of_bucket *bucket = &table->buckets.at[index];
+    uint64_t control = control_of(bucket), free_cells = of_matching_cells(control, 0);
+    if (of_unlikely(!free_cells)) {
+        index = pass_full_buckets(table->buckets, hash);
+        bucket = &table->buckets.at[index];
+        control = control_of(bucket);
+        free_cells = of_matching_cells(control, 0);
     }
+    size_t cell = of_first_cell(free_cells);
+    of_atomic_store(&bucket->cells[cell], entry, release);
+    of_atomic_store(&bucket->control, control | of_fingerprint(hash) << (8 * cell), release);
+    of_expiry_index_lower(&table->expiry, index / OF_GROUP_BUCKETS, dead_at);
+    table->count++;
 }
 
 /* Leaves the probe at the entry's bucket. */
@@ -109,21 +139,36 @@ void of_table_replace(struct of_table *table, struct of_entry *old, struct of_en
     of_expiry_index_lower(&table->expiry, probe.index / OF_GROUP_BUCKETS, dead_at);
 }
 
-void of_table_remove(struct of_table *table, struct of_entry *entry, uint64_t hash)
+OF_INLINE void free_cell(struct of_bucket *bucket, uint64_t control, size_t cell)
 {
-    struct of_buckets buckets = table->buckets;
+    of_atomic_store(&bucket->cells[cell], NULL, release);
+    of_atomic_store(&bucket->control, control & ~(UINT64_C(0xff) << (8 * cell)), release);
+}
+
+/* Also takes back the counts in the buckets that the entry has passed. */
+OF_NOINLINE static void remove_from_anywhere(struct of_buckets buckets, struct of_entry *entry,
+                                             uint64_t hash)
+{
     struct of_probe probe = of_probe_begin(buckets, hash);
     of_cell *cell = locate(&probe, entry);
     struct of_bucket *bucket = &buckets.at[probe.index];
-    of_atomic_store(cell, NULL, release);
-    of_atomic_store(&bucket->control,
-                    probe.control & ~(UINT64_C(0xff) << (8 * (cell - bucket->cells))), release);
+    free_cell(bucket, probe.control, (size_t)(cell - bucket->cells));
     for (uint32_t index = of_home_bucket(buckets, hash); index != probe.index;
          index = of_next_bucket(buckets, index, hash)) {
         uint64_t control = control_of(&buckets.at[index]);
         if (control >> OF_PASSED_SHIFT != PASSED_MAX)
             of_atomic_store(&buckets.at[index].control, control - PASSED_ONE, release);
     }
+}
+
+OF_HOT void of_table_remove(struct of_table *table, struct of_entry *entry, uint64_t hash)
+{
+    struct of_probe probe = of_probe_begin(table->buckets, hash);
+    struct of_bucket *home = &table->buckets.at[probe.index];
+    if (of_likely(probe.matches && entry_in(&home->cells[of_first_cell(probe.matches)]) == entry))
+        free_cell(home, probe.control, of_first_cell(probe.matches));
+    else
+        remove_from_anywhere(table->buckets, entry, hash);
     table->count--;
 }
 

@@ -45,22 +45,22 @@ struct of_table {
     struct of_entry *block;
 };
 
-/* 1, 1, 2, 3, 4, 6, 8, 12 and so on: steps of at most a half keep tables dense. */
-OF_INLINE uint32_t of_class_size(unsigned size_class)
-{
-    return (uint32_t)(((uint64_t)(2 + (size_class & 1)) << (size_class >> 1)) >> 1);
-}
+/* The number of buckets in each size class: 1, 1, 2, 3, 4, 6, 8, 12 and so on. Steps of at most a
+ * half keep tables dense. */
+enum { OF_SIZE_CLASSES = 57 };
+extern const uint32_t of_class_sizes[OF_SIZE_CLASSES] __attribute__((visibility("hidden")));
 
 OF_INLINE struct of_buckets of_root_buckets(const char *root)
 {
-    unsigned size_class = (uintptr_t)root & (OF_CACHE_LINE - 1);
-    return (struct of_buckets){(void *)(root - size_class), of_class_size(size_class)};
+    size_t size_class = (uintptr_t)root & (OF_CACHE_LINE - 1);
+    return (struct of_buckets){(void *)(root - size_class), of_class_sizes[size_class]};
 }
 
+/* A fingerprint is never 0, which marks a free cell. */
 OF_INLINE uint64_t of_fingerprint(uint64_t hash)
 {
-    uint64_t fingerprint = (hash >> 32) & 0xff;
-    return fingerprint + !fingerprint;
+    uint64_t fingerprint = (uint8_t)(hash >> 32);
+    return fingerprint ? fingerprint : 1;
 }
 
 OF_INLINE uint32_t of_home_bucket(struct of_buckets buckets, uint64_t hash)
@@ -78,9 +78,9 @@ OF_INLINE uint64_t of_matching_cells(uint64_t control, uint64_t fingerprint)
     return (difference - OF_EACH_CELL) & ~difference & (OF_EACH_CELL << 7);
 }
 
-OF_INLINE unsigned of_first_cell(uint64_t matches)
+OF_INLINE size_t of_first_cell(uint64_t matches)
 {
-    return (unsigned)__builtin_ctzll(matches) >> 3;
+    return (size_t)(unsigned)__builtin_ctzll(matches) >> 3;
 }
 
 /* The stride has no factor of 2 or 3, so it reaches every bucket of any size class. */

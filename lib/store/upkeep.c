@@ -59,11 +59,11 @@ void of_store_resize(struct of_store *store, size_t max_entries, size_t max_byte
     of_reclaimer_set_max_bytes(&store->reclaimer, max_bytes);
     recall_all_spare(store);
     /* An entry that no longer fits goes first, or the policy would evict all that precede it. */
-    for (unsigned slot = 0; max_bytes && slot < OF_SLOTS;) {
+    for (unsigned slot = 0; slot < OF_SLOTS;) {
         struct of_change change = {0};
         int64_t now = of_now(&store->clock);
         struct of_shard *shard = of_lock_slot(store, slot);
-        of_store_evict_oversized(store, shard, now, &change);
+        of_store_adopt_max_bytes(store, shard, now, &change);
         slot = of_shard_end(shard);
         of_unlock_shard(shard);
         of_change_finish(store, &change);

@@ -14,7 +14,9 @@ struct of_clock {
 /* The result is always before FOREVER, so that no deadline needs a special case for it. */
 static inline int64_t of_now(const struct of_clock *clock)
 {
-    int64_t now = clock->read ? clock->read(clock->context) : of_monotonic_now();
+    if (of_likely(!clock->read))
+        return of_monotonic_now();
+    int64_t now = clock->read(clock->context);
     return now < ONEFLIGHT_FOREVER ? now : ONEFLIGHT_FOREVER - 1;
 }
 

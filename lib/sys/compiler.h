@@ -7,6 +7,16 @@
 #define OF_INLINE static inline __attribute__((always_inline))
 #define OF_FLATTEN __attribute__((flatten))
 #define OF_NOINLINE __attribute__((noinline))
+
+/* This marks the definition of a function that a plain miss calls from another file. An optimised
+ * build compiles the files of that miss as one unit (lib/CMakeLists.txt). The function is then
+ * inlined, and what does not apply to its caller's constant arguments is left out. */
+#ifdef OF_ONE_UNIT
+#define OF_HOT inline __attribute__((always_inline))
+#else
+#define OF_HOT
+#endif
+
 #define of_likely(condition) __builtin_expect(!!(condition), 1)
 #define of_unlikely(condition) __builtin_expect(!!(condition), 0)
 
@@ -19,7 +29,7 @@ void of_prefetch_to_write(const void *address); /* the benchmark's gauge counts 
 OF_INLINE void of_prefetch_to_write(const void *address)
 {
 #ifdef __x86_64__
-    __asm__("prefetchw (%0)" : : "r"(address));
+    __asm__("prefetchw %a0" : : "p"(address));
 #else
     __builtin_prefetch(address, 1);
 #endif

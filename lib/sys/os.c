@@ -45,13 +45,13 @@ OF_NOINLINE static void lock_contended(struct of_mutex *mutex)
     pthread_mutex_lock(&mutex->native);
 }
 
-void of_lock(struct of_mutex *mutex)
+OF_HOT void of_lock(struct of_mutex *mutex)
 {
     if (of_unlikely(pthread_mutex_trylock(&mutex->native)))
         lock_contended(mutex);
 }
 
-void of_unlock(struct of_mutex *mutex)
+OF_HOT void of_unlock(struct of_mutex *mutex)
 {
     pthread_mutex_unlock(&mutex->native);
 }
@@ -152,7 +152,7 @@ bool of_thread_start(struct of_thread *thread, void *(*run)(void *), void *argum
     return error == 0;
 }
 
-struct of_thread of_thread_self(void)
+OF_HOT struct of_thread of_thread_self(void)
 {
     return (struct of_thread){pthread_self()};
 }
@@ -184,7 +184,7 @@ void of_sleep(oneflight_duration duration)
     of_cancellation_restore(state);
 }
 
-int64_t of_monotonic_now(void)
+OF_HOT int64_t of_monotonic_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
