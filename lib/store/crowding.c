@@ -13,13 +13,13 @@
 OF_NOINLINE bool of_count_turn(struct of_store *store, struct of_shard *shard, int64_t now)
 {
     struct of_turns *turns = &shard->turns;
-    if (!turns->count++)
+    if (!turns->count || of_time_until(now, turns->since) > CROWDED_WINDOW) {
+        turns->count = 0;
         turns->since = now;
-    if (turns->count * OF_SLOTS < OF_CROWDED_TURNS * of_shard_slots(shard))
+    }
+    if (++turns->count * OF_SLOTS < OF_CROWDED_TURNS * of_shard_slots(shard))
         return false;
     turns->count = 0;
-    if (of_time_until(now, turns->since) > CROWDED_WINDOW)
-        return false;
     /* Every store reads this line, so it is written about once a second at most. */
     if (atomic_load_explicit(&store->crowded_until, memory_order_relaxed) <
         of_time_add(now, CROWDED_FOR - ONEFLIGHT_SECOND))

@@ -11,10 +11,12 @@
 /* This marks the definition of a function that a plain miss calls from another file. An optimised
  * build compiles the files of that miss as one unit (lib/CMakeLists.txt). The function is then
  * inlined, and what does not apply to its caller's constant arguments is left out. */
-#ifdef OF_ONE_UNIT
-#define OF_HOT inline __attribute__((always_inline))
-#else
+#ifndef OF_ONE_UNIT
 #define OF_HOT
+#elif defined(__clang__)
+#define OF_HOT __attribute__((always_inline))
+#else
+#define OF_HOT inline __attribute__((always_inline))
 #endif
 
 #define of_likely(condition) __builtin_expect(!!(condition), 1)
