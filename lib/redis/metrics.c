@@ -57,7 +57,7 @@ static void print_families(FILE *out, const oneflight_named_redis *tiers,
     }
 }
 
-/* Memory from malloc, or NULL. */
+/* Returns text from malloc, or NULL. */
 static char *format_tiers(const oneflight_named_redis *tiers, size_t count, size_t *length)
 {
     char *text = NULL;

@@ -4,7 +4,7 @@
 
 #include "redis/tier.h"
 
-/* Its cache has been made. False without memory. */
+/* Adds a tier whose cache has been made. Returns false without memory. */
 bool ofr_process_join(oneflight_redis *tier);
 
 /* Destroys the tier's insides, as ofr_tier_destroy, whether or not it has joined. */

@@ -6,7 +6,8 @@
 
 /* ---- The events of a link ---- */
 
-/* Only partition 0 can find out that the fleet has other partitions. The rest then have to rest. */
+/* Only partition 0 can find out that the fleet has other partitions. The others are then stopped.
+ */
 OFR_LOCKED static void follow_first_partition(oneflight_redis *tier)
 {
     const struct ofr_link *first = &tier->partitions->link;

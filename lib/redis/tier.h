@@ -39,7 +39,7 @@ struct oneflight_redis {
     for (struct ofr_partition *partition = (tier)->partitions;                                     \
          (partition) < (tier)->partitions + (tier)->context.options.partitions; (partition)++)
 
-/* The context's constants are set, but for the cache. */
+/* Sets up the partitions. The context has its constants already. */
 void ofr_tier_init(oneflight_redis *tier, const char *prefix);
 
 /* Begins to connect, unless it has. False without the loop. */

@@ -6,7 +6,8 @@
 #include "redis/tier.h"
 #include "sys/sized.h"
 
-/* So that one call of the script keeps Redis from its other clients for about a millisecond. */
+/* A call of the script keeps Redis from its other clients, so it must take about a millisecond at
+ * most. */
 enum { KEYS_PER_CALL = 128 };
 
 static const char bad_name[] = "the key or tag is NULL, or longer than 65535 bytes";
@@ -190,7 +191,7 @@ OFR_LOCKED static bool await_answer(struct writer *writer)
     return writer->call == DONE;
 }
 
-/* False if it was not sent. A failed call leaves its invalidation in the outbox. */
+/* Returns false if the call was not made. A failed call leaves its invalidation in the outbox. */
 OFR_LOCKED static bool seize(struct writer *writer, bool can_load)
 {
     struct ofr_link *link = &writer->partition->link;

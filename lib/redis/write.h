@@ -1,3 +1,4 @@
+/* The one function of write.c that is not public. */
 #ifndef OF_REDIS_WRITE_H
 #define OF_REDIS_WRITE_H
 

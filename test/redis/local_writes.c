@@ -81,6 +81,20 @@ Test(local_writes, not_even_while_redis_refuses_the_invalidation)
     cr_assert_eq(oneflight_redis_flush(a, PATIENCE), ONEFLIGHT_OK);
 }
 
+Test(local_writes, a_flood_that_redis_does_not_take_becomes_one_clear)
+{
+    static char key[60000];
+    oneflight_redis *a = join(), *b = join();
+    expect_get(b, "key", NULL, "v1");
+    server_run(&redis, "CLIENT PAUSE 3600000 WRITE");
+    while (stats_of(a).fallback_clears == 0)
+        cr_assert(oneflight_invalidate(oneflight_redis_cache(a), key, sizeof key) == ONEFLIGHT_OK &&
+                  stats_of(a).invalidations_pending < 300);
+    server_run(&redis, "CLIENT UNPAUSE");
+    cr_assert_eq(oneflight_redis_flush(a, PATIENCE), ONEFLIGHT_OK);
+    EVENTUALLY(!holds(b, "key"));
+}
+
 Test(local_writes, a_set_is_kept_here_and_invalidates_the_others)
 {
     shared.local_ttl = ONEFLIGHT_MINUTE;

@@ -1,6 +1,7 @@
 #include "redis/invalidation/outbox.h"
 
-enum { MAX_BYTES = 1 << 20, BACKLOG_SPEED = 4 };
+/* The second limit is for writes that wait for nothing and come faster than Redis takes them. */
+enum { MAX_BYTES = 1 << 20, MAX_BYTES_IN_FLIGHT = 16 << 20, BACKLOG_SPEED = 4 };
 
 #define RETRY_INTERVAL (100 * ONEFLIGHT_MILLISECOND)
 #define LISTED(place) OF_CONTAINER(place, struct ofr_invalidation, link)
@@ -29,7 +30,7 @@ static void discard(struct ofr_invalidation *one)
     free(one);
 }
 
-/* It is unsent. NULL without memory. */
+/* Makes an unsent invalidation, or returns NULL without memory. */
 static struct ofr_invalidation *make(struct ofr_outbox *outbox, struct ofr_notice notice,
                                      const struct ofr_bytes *names, size_t count)
 {
@@ -76,8 +77,8 @@ OFR_LOCKED static void owe_doubt(struct ofr_outbox *outbox)
     ofr_timer_advance(&outbox->retry, ofr_now() + RETRY_INTERVAL);
 }
 
-/* Those that are in flight or awaited are on their way out, and so are the confirmed ones while the
- * process hears. */
+/* Replaces what has piled up with a DOUBT. Invalidations that are in flight or awaited are spared,
+ * since they will soon be gone, and so are the confirmed ones unless the process is deaf. */
 OFR_LOCKED static void limit(struct ofr_outbox *outbox)
 {
     if (outbox->bytes <= MAX_BYTES)
@@ -149,7 +150,7 @@ static bool is_due(const struct ofr_outbox *outbox, const struct ofr_invalidatio
            (one->made_at - outbox->backlog_from) / BACKLOG_SPEED <= ofr_now() - outbox->resumed_at;
 }
 
-/* After a refusal only the first is tried, and it goes to the back if it fails. */
+/* After a refusal only the first invalidation is tried, and it goes to the back if it fails. */
 OFR_LOCKED static void send_unsent(struct ofr_timer *timer)
 {
     struct ofr_outbox *outbox = OF_CONTAINER(timer, struct ofr_outbox, retry);
@@ -177,7 +178,8 @@ bool ofr_outbox_add(struct ofr_outbox *outbox, struct ofr_notice model,
                     const struct ofr_bytes *names, size_t count,
                     struct ofr_confirmation *confirmation)
 {
-    struct ofr_invalidation *made = make(outbox, model, names, count);
+    bool room = confirmation || outbox->bytes < MAX_BYTES_IN_FLIGHT;
+    struct ofr_invalidation *made = room ? make(outbox, model, names, count) : NULL;
     if (!made) {
         owe_doubt(outbox);
         return false;

@@ -40,7 +40,7 @@ struct ofr_outbox {
     size_t bytes;
     size_t pending; /* the entries that are unsent or in flight, and an owed DOUBT */
     bool doubt_owed;
-    bool refused; /* so one is tried now and then, until it goes through */
+    bool refused; /* Redis has refused one, so they are tried one at a time */
     bool online;
     int64_t backlog_from, resumed_at; /* for pacing a backlog; see is_due */
     struct ofr_timer retry;
@@ -53,7 +53,8 @@ OFR_LOCKED void ofr_outbox_stop(struct ofr_outbox *outbox);
 OFR_LOCKED void ofr_outbox_destroy(struct ofr_outbox *outbox);
 
 /* Sends invalidations that have the scope and softness of `model`, one for each name.
- * `confirmation` may be NULL. False without memory, when a DOUBT is sent instead. */
+ * `confirmation` may be NULL. Without memory or room it sends a DOUBT instead, and returns false.
+ */
 OFR_LOCKED bool ofr_outbox_add(struct ofr_outbox *outbox, struct ofr_notice model,
                                const struct ofr_bytes *names, size_t count,
                                struct ofr_confirmation *confirmation);

@@ -1,6 +1,6 @@
 #include "redis/link/greeting.h"
 
-/* Whether to go on. */
+/* Returns whether the greeting goes on. An error ends it. */
 OFR_LOCKED static bool check(struct ofr_greeting *greeting, const redisReply *reply,
                              const char *what)
 {

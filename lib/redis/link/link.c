@@ -70,7 +70,7 @@ OFR_LOCKED static void close_all(struct ofr_link *link, enum ofr_link_state stat
     ofr_connection_close(&link->commands);
 }
 
-/* It is random, or a fleet would come back all at once. */
+/* The pause is random, or a fleet would come back all at once. */
 static oneflight_duration next_pause(struct ofr_link *link)
 {
     oneflight_duration longest = link->pause;
@@ -89,13 +89,14 @@ OFR_LOCKED static void lose_session(struct ofr_link *link, const struct ofr_node
     link->hinted = moved_to ? *moved_to : link->commands.node;
     bool next_anyway = ofr_node_same(&link->hinted, ofr_topology_current(&link->topology));
     link->hint = link->context->url.master_name || next_anyway ? OFR_NO_HINT : OFR_LAST_PRIMARY;
-    /* Nobody is kept waiting for a link that comes and goes. */
+    /* A link that keeps failing has a long pause, and misses should not wait for that. */
     oneflight_duration pause = next_pause(link);
     set_recovering(link, pause < link->context->options.timeout / 2);
     close_all(link, OFR_PAUSED, now + pause);
 }
 
-/* Nodes that only name each other are about to agree, so that leaves the link recovering. */
+/* Nodes that only redirect to each other are about to agree, so such a round leaves the link
+ * recovering. */
 OFR_LOCKED static void end_round(struct ofr_link *link, bool recovering)
 {
     link->tried = true;
@@ -246,7 +247,8 @@ OFR_LOCKED static void after_pause(struct ofr_link *link)
     try_next(link);
 }
 
-/* It is asked with each heartbeat too, for an old primary goes on taking writes for a while. */
+/* The sentinel is asked with each heartbeat too, for an old primary goes on taking writes for a
+ * while. */
 OFR_LOCKED static void on_sentinel_answer(struct ofr_sentinel *sentinel,
                                           const struct ofr_node *primary,
                                           const struct ofr_problem *problem)

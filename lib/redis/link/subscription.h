@@ -33,7 +33,7 @@ struct ofr_subscription {
 void ofr_subscription_init(struct ofr_subscription *subscription, const struct ofr_session *session,
                            const struct ofr_subscription_events *events);
 
-/* Makes an attempt, on the session's server. False while the last one is not over. */
+/* Tries to subscribe on the session's server. Returns false while the last attempt is not over. */
 OFR_LOCKED bool ofr_subscribe(struct ofr_subscription *subscription,
                               const struct ofr_password *password);
 

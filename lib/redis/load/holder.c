@@ -2,7 +2,8 @@
 
 #include <errno.h>
 
-/* Others are waiting for a holder to notice that it has been beaten. */
+/* How often a holder looks whether it has been beaten or is out of time, as others wait for that.
+ */
 #define HOLDER_TICK (20 * ONEFLIGHT_MILLISECOND)
 
 /* ---- Holding the lease ---- */

@@ -76,7 +76,7 @@ void ofr_job_remind(struct ofr_job *job, int64_t time, oneflight_duration tick)
 
 /* ---- Finishing ---- */
 
-/* An outcome that merely expired at once could still be served as stale. */
+/* A lifetime of 0 needs NO_CACHE, since an outcome that merely expired could be served as stale. */
 void ofr_limit_lifetime(oneflight_cache *cache, oneflight_load *load, oneflight_duration lifetime)
 {
     if (lifetime == 0)
@@ -105,8 +105,9 @@ static void adopt_tags(const struct ofr_job *job, const struct ofr_record *recor
     }
 }
 
-/* The whole TTL with a cap, and not what remains of it, so that all processes agree on when a
- * refresh is due. Losing this copy would cost one fetch, however long another's load took. */
+/* Gives the load the record's outcome. It gets the whole TTL and not what remains of it, so that
+ * all processes agree on when a refresh is due. Its cost is one fetch, however long the query took.
+ */
 static oneflight_status adopt(const struct ofr_job *job, const struct ofr_record *record)
 {
     oneflight_load *load = job->load;

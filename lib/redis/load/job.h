@@ -10,7 +10,8 @@
  * leaves its partition's list before its load is finished, so a listed job's load is valid. Redis
  * alone judges whether a lease still holds, and a holder caches nothing until it has heard.
  *
- * job.c has its beginning and end, lease.c the left half, and holder.c the running of the loader.
+ * job.c makes and finishes jobs, lease.c asks and waits, and holder.c runs the loader and
+ * publishes.
  */
 #ifndef OF_REDIS_JOB_H
 #define OF_REDIS_JOB_H
@@ -18,7 +19,7 @@
 #include "redis/invalidation/copies.h"
 #include "redis/invalidation/outbox.h"
 
-/* Those of one partition. */
+/* The jobs of one partition. */
 struct ofr_jobs {
     struct ofr_link *link;
     struct ofr_copies *copies;
@@ -46,9 +47,10 @@ struct ofr_job {
     struct ofr_task task;
     struct ofr_timer timer;
     enum ofr_phase phase;
-    int64_t due; /* to stop being parked, to ask again, or to renew */
+    int64_t due; /* when it stops being parked, asks again, or renews */
 
-    bool woken; /* while ASKING, since the two connections can overtake each other */
+    bool woken; /* a wake-up came while it was ASKING, as the two connections can overtake each
+                   other */
     struct ofr_token first,
         awaited;            /* the lease that it first found taken, and the one it waits for */
     uint64_t writes_before; /* how many invalidations the process had made when it asked */
@@ -57,13 +59,13 @@ struct ofr_job {
     int bad_records, leases_awaited;
 
     bool leased;
-    bool beaten; /* and Redis has no need to be told so */
+    bool beaten; /* the holder has noticed that a write overtook its load */
 
     /* An expired value from Redis, for a load that has none of its own to fall back on. */
     redisReply *stale;
     int64_t stale_since;
 
-    /* What it is finished with. */
+    /* The outcome with which the load is finished. */
     struct ofr_record record;
     redisReply *stored; /* which `record` points into, for an outcome from Redis */
     bool takes_stale;   /* in place of any outcome */
@@ -77,17 +79,17 @@ struct ofr_job {
 void ofr_jobs_init(struct ofr_jobs *jobs, struct ofr_link *link, struct ofr_copies *copies,
                    const struct ofr_outbox *outbox);
 
-/* It is listed, and WAITING for nothing. NULL without memory. */
+/* Makes a job that is listed and has yet to be routed. Returns NULL without memory. */
 OFR_LOCKED struct ofr_job *ofr_job_new(struct ofr_jobs *jobs, oneflight_load *load,
                                        struct ofr_batch *batch);
 OFR_LOCKED struct ofr_job *ofr_job_find(struct ofr_jobs *jobs, struct ofr_bytes token);
 OFR_LOCKED void ofr_job_unlist(struct ofr_job *job);
 
-/* Sets its timer for `time`, or for the next multiple of `tick` if that is sooner. The ticks of all
- * jobs fall together, so that the loop wakes once for them. */
+/* Sets the job's timer for `time`, or for the next multiple of `tick` if that is sooner. The ticks
+ * of all jobs fall together, so that the loop wakes once for them. */
 OFR_LOCKED void ofr_job_remind(struct ofr_job *job, int64_t time, oneflight_duration tick);
 
-/* Unlists it and has a worker finish its load. With `cache`, the outcome may be cached. */
+/* Unlists the job and has a worker finish its load. With `cache`, the outcome may be cached. */
 OFR_LOCKED void ofr_job_conclude(struct ofr_job *job, bool cache);
 
 /* These free a job that is no longer listed. The second also finishes its load. */

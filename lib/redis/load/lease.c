@@ -102,9 +102,9 @@ OFR_LOCKED static void take_record(struct ofr_job *job, const struct ofr_answer 
         set_phase(job, OFR_LOADING);
         return;
     }
-    /* Counted from the question, since the answer was true at some time after that. A value with a
-     * TTL that is no longer kept has expired since the job was told to wait, and can serve as a
-     * stale one. */
+    /* The expiry is counted from the question, since the answer was true at some time after that. A
+     * value with a TTL that is no longer kept has expired since the job was told to wait, and can
+     * serve as a stale one. */
     bool expired = !kept && record->ttl_ms > 0;
     if (kept)
         job->expires_at = of_time_add(job->asked_at, ofr_from_ms((uint64_t)answer->number));
@@ -212,7 +212,7 @@ OFR_LOCKED static bool park(struct ofr_job *job, oneflight_duration time_left)
     return now < job->parked_until;
 }
 
-/* Sends the job whichever way the link allows. */
+/* Has the job ask Redis, wait for the link, or load alone, as the link's state allows. */
 static void route(struct ofr_job *job, struct ofr_bytes damaged)
 {
     const struct ofr_link *link = job->jobs->link;

@@ -4,7 +4,8 @@
 
 #include "redis/load/holder.h"
 
-/* A batch of which none starts before ofr_batch_end. NULL without memory, which is allowed. */
+/* No load of the batch starts before ofr_batch_end. Without memory the batch is NULL, which the
+ * other functions accept. */
 struct ofr_batch *ofr_batch_begin(void);
 OFR_LOCKED void ofr_batch_end(struct ofr_batch *batch);
 
@@ -14,7 +15,7 @@ OFR_LOCKED bool ofr_lease_begin(struct ofr_jobs *jobs, oneflight_load *load,
 
 OFR_LOCKED void ofr_lease_wake(struct ofr_jobs *jobs, struct ofr_bytes token);
 
-/* After the link has changed, or the cache has closed. */
+/* Routes the waiting jobs anew, after the link has changed or the cache has closed. */
 OFR_LOCKED void ofr_lease_update(struct ofr_jobs *jobs);
 
 #endif

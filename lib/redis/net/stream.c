@@ -6,7 +6,7 @@
 #include <openssl/err.h>
 #include <unistd.h>
 
-/* 0 stands for the end of the stream. */
+/* An `error` of 0 stands for the end of the stream. */
 static ssize_t fail(struct ofr_stream *stream, int error)
 {
     stream->hung_up = !error || error == ECONNRESET || error == EPIPE;

@@ -13,7 +13,7 @@ static const char *take_reason(void)
     return reason ? reason : "unknown error";
 }
 
-/* Or OpenSSL would ask at the terminal. */
+/* Without this callback, OpenSSL would ask for a passphrase at the terminal. */
 static int no_passphrase(char *buffer, int size, int writing, void *context)
 {
     (void)buffer, (void)size, (void)writing, (void)context;

@@ -7,7 +7,7 @@
 
 enum { REDIS_PORT = 6379, SENTINEL_PORT = 26379, MAX_SEEDS = 256, NOT_GIVEN = -2 };
 
-/* The readers below return a complaint, or NULL. */
+/* Each reader below returns a sentence that says what is wrong, or NULL. */
 static const char out_of_memory[] = "out of memory";
 
 void ofr_password_free(struct ofr_password *password)
@@ -50,7 +50,7 @@ static int number_in(UriTextRangeA range, int max)
     return size < (int)sizeof text ? ofr_parse_number(text, max) : -1;
 }
 
-/* An empty range leaves *text NULL. False without memory. */
+/* An empty range leaves *text NULL. Returns false without memory. */
 static bool decode(char **text, const char *first, const char *end)
 {
     if (first == end)
@@ -61,7 +61,7 @@ static bool decode(char **text, const char *first, const char *end)
     return *text != NULL;
 }
 
-/* Without a colon it is all password, as redis-cli has it. */
+/* A login without a colon is taken for a password, as redis-cli takes it. */
 static bool decode_password(struct ofr_password *password, UriTextRangeA login)
 {
     if (!length(login))
@@ -109,7 +109,7 @@ static const char *read_parameter(struct ofr_url *url, const char *name, const c
            "sentinel_password";
 }
 
-/* It leaves the first seed free for the host. */
+/* The first seed is left free, because the host goes there. */
 static const char *read_query(struct ofr_url *url, UriTextRangeA query)
 {
     UriQueryListA *parameters = NULL;

@@ -372,45 +372,59 @@ function operations.probe(inbox, serial, position)
   return 0
 end
 
--- Brings a process and the log into step; probe.h explains the cases. The further arguments are the
--- end of its journal, as for `invalidate`. Returns how many entries the log lacked, or -1 to ask
--- for more of the journal.
-function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ...)
-  local tail, restored, common, from = {...}, 0, nil, nil
+-- A `tail` is the end of a process's journal, in pairs as for `invalidate`. This finds the last of
+-- its entries that the server knows, and returns its index, and its number if the log has it. The
+-- server also knows the entries that a doubt has absorbed.
+local function find_common(tail, absorbed)
+  for i = #tail - 1, 1, -2 do
+    if entry_at(number_of(tail[i])) == tail[i] then return i, number_of(tail[i]) end
+    if absorbed:find(tail[i]:sub(17, 33), 1, true) then return i end
+  end
+end
+
+-- Applies the entries after `common` that no other process has restored yet. Returns how many those
+-- were, and whether the records have been voided since the two histories parted.
+local function restore(tail, common, from)
+  local known, restored, voided = {}, 0, not from
+  if common + 2 > #tail then return restored, voided end
+  for number = from and from + 1 or log.first, log.head do
+    local entry = entry_at(number)
+    known[entry:sub(17, 24)], voided = true, voided or entry:sub(1, 1) == '?'
+  end
+  for i = common + 2, #tail, 2 do
+    if not known[tail[i]:sub(17, 24)] then
+      invalidate(tail[i], tail[i + 1])
+      restored = restored + 1
+    end
+  end
+  return restored, voided
+end
+
+-- Brings a process and the log into step; probe.h explains the cases. `facts` has 'a' if the tail
+-- is all of the journal, 'w' for a witness, and 's' if the process was on this server before.
+-- Returns how many entries the log lacked, or -1 to ask for more of the journal.
+function operations.catch_up(inbox, serial, partitions, doubt, facts, away_ms, ...)
   open_log()
   local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
-  local here, epoch, by_old_release = fresh_epoch:sub(1, 8), unpack(fields(state, 'epoch', 'began'))
+  local epoch, by_old_release = unpack(fields(state, 'epoch', 'began'))
   local age = complete_for(log.head == 0 and not by_old_release)
   if agreed and agreed ~= partitions or not agreed and strangers(partitions, age) then
     return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
   end
-  local moved = here ~= string.rep('\0', 8) and (server or epoch or here):sub(1, 8) ~= here
-  local unnumbered = #tail > 0 and age < away_ms + MIXED_MS
+  local tail, here = {...}, fresh_epoch:sub(1, 8)
+  local last, identified = tail[#tail - 1], here ~= string.rep('\0', 8)
+  local moved = identified and (server or epoch or here):sub(1, 8) ~= here
+  local unnumbered = last and age < away_ms + MIXED_MS
   local witness = facts:find('w') and not unnumbered
+  local restored, voided, common, from = 0, false, find_common(tail, absorbed or '')
 
-  for i = #tail - 1, 1, -2 do
-    from = entry_at(number_of(tail[i])) == tail[i] and number_of(tail[i])
-    common = (from or absorbed and absorbed:find(tail[i]:sub(17, 33), 1, true)) and i
-    if common then break end
-  end
-  if common then
-    local known, voided = {}, not from
-    for number = (from or log.first - 1) + 1, common + 2 < #tail and log.head or 0 do
-      local entry = entry_at(number)
-      known[entry:sub(17, 24)], voided = true, voided or entry:sub(1, 1) == '?'
-    end
-    for i = common + 2, #tail, 2 do
-      if not known[tail[i]:sub(17, 24)] then
-        invalidate(tail[i], tail[i + 1])
-        restored = restored + 1
-      end
-    end
-    local last = tail[#tail - 1]
-    if from and entry_at(number_of(last)) == last then from = number_of(last) end
-    if not witness and (moved or restored > 0 and not voided) then invalidate(void) end
-  elseif #tail == 0 then
-    if moved then invalidate(void) elseif log.head == 0 then append(void) end
+  if not last then
+    if moved then invalidate(doubt) elseif log.head == 0 then append(doubt) end
     from = log.head
+  elseif common then
+    restored, voided = restore(tail, common, from)
+    if from and entry_at(number_of(last)) == last then from = number_of(last) end
+    if not witness and (moved or restored > 0 and not voided) then invalidate(doubt) end
   elseif not facts:find('a') then
     return -1
   elseif witness and log.head == 0 then
@@ -418,19 +432,21 @@ function operations.catch_up(inbox, serial, partitions, void, facts, away_ms, ..
     log.first = number_of(tail[1])
     for i = 1, #tail, 2 do store(tail[i]) end
     from = log.head
-  elseif not (facts:find('s') and number_of(tail[#tail - 1]) < log.first) then
+  elseif not (facts:find('s') and number_of(last) < log.first) then
+    -- The next processes with this history then need not void the records again.
     local ids = {(absorbed or ''):sub(-8192)}
     for i = math.max(1, #tail - 511), #tail, 2 do ids[#ids + 1] = tail[i]:sub(17, 33) end
     redis.call('HSET', log_key, 'absorbed', table.concat(ids))
-    invalidate(void)
+    invalidate(doubt)
   end
 
   redis.call('HSET', log_key, 'partitions', partitions)
-  if here ~= string.rep('\0', 8) then redis.call('HSET', log_key, 'server', here) end
+  if identified then redis.call('HSET', log_key, 'server', here) end
   current()
   log.position = entry_at(log.head):sub(1, 33)
   close_log()
-  echo(inbox, serial, math.max(from or 0, log.first), unnumbered or (from or 0) < log.first, age)
+  from = from or 0
+  echo(inbox, serial, math.max(from, log.first), unnumbered or from < log.first, age)
   return restored
 end
 

@@ -37,7 +37,7 @@ static inline int ofr_parse_number(const char *text, int max)
     return *text >= '0' && *text <= '9' && !*end && number <= max ? (int)number : -1;
 }
 
-/* Real time, on which all of the tier's deadlines are. */
+/* The tier's deadlines are all in real time, whatever the cache's clock. */
 static inline int64_t ofr_now(void)
 {
     return of_monotonic_now();
@@ -54,7 +54,8 @@ static inline oneflight_duration ofr_from_ms(uint64_t ms)
     return ms > INT64_MAX / ONEFLIGHT_MILLISECOND ? INT64_MAX : (int64_t)ms * ONEFLIGHT_MILLISECOND;
 }
 
-/* From the kernel, because a generator's state would be the same in every forked child. */
+/* The bits come from the kernel, because a generator's state would be the same in every forked
+ * child. */
 static inline uint64_t ofr_random(void)
 {
     uint64_t bits = 0;
@@ -64,8 +65,8 @@ static inline uint64_t ofr_random(void)
 
 struct ofr_problem {
     char text[sizeof((oneflight_redis_stats *)NULL)->last_error];
-    bool
-        lasting; /* the options or the server's configuration are at fault: waiting will not help */
+    /* The options or the server's configuration are at fault, so waiting will not help. */
+    bool lasting;
 };
 
 __attribute__((format(printf, 2, 3))) static inline struct ofr_problem

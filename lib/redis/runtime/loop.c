@@ -75,7 +75,7 @@ void ofr_watch_writable(struct ofr_watch *watch, bool writable)
     control(EPOLL_CTL_MOD, watch);
 }
 
-/* Closing would not do it while a child that is about to exec shares the descriptor. */
+/* Closing the descriptor would not remove it from epoll while a child still shares it. */
 void ofr_watch_remove(struct ofr_watch *watch)
 {
     control(EPOLL_CTL_DEL, watch);
@@ -121,7 +121,7 @@ OFR_LOCKED static void serve_watches(void)
     }
 }
 
-/* Once it has started up, fork is kept from its work by the mutex. */
+/* Once the thread has started, fork need not wait for it, because fork takes the mutex. */
 static void *run(void *unused)
 {
     of_thread_configure("oneflight-redis", &scheduling);

@@ -71,7 +71,8 @@ static void answer_summons(struct of_task *task)
     atomic_store(&OF_CONTAINER(task, struct summons, task)->out, false);
 }
 
-/* To the pool all of this is a call into the program, for fork holds the mutex. */
+/* The pool is told that this is a call into the program. Otherwise fork, which holds the mutex,
+ * would wait for a worker that is waiting for the mutex. */
 static void work(struct of_task *task)
 {
     of_callout_begin();
