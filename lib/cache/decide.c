@@ -162,6 +162,19 @@ OF_NOINLINE static void refuse_and_unlock(const struct of_get *get, const struct
         of_dispatch_serve(&get->cache->loads);
 }
 
+/* Returns whether the get is nested, and if so has its loader lend it permits. An async get starts
+ * over on whichever thread has ended its load, and is no part of what that thread is loading. */
+OF_INLINE bool borrow_if_nested(const struct of_get *get)
+{
+    if (of_unlikely(get->kind == OF_ASYNC && !is_first_try(get)))
+        return get->waiter->nested;
+    oneflight_cache *cache = get->cache;
+    bool nested = of_is_nested(&cache->loads, get->kind != OF_ASYNC && get->request->timeout > 0);
+    if (nested)
+        of_dispatch_lend(&cache->loads);
+    return get->waiter->nested = nested;
+}
+
 OF_HOT oneflight_load *of_decide_plain(oneflight_cache *cache, const oneflight_request *request,
                                        const struct of_key *key)
 {
@@ -184,10 +197,7 @@ oneflight_load *of_decide(const struct of_get *get)
     struct decision decision;
     of_expect_slot(store, get->key.slot);
     (void)of_cache_enter(cache); /* whether it is closed is decided under the lock */
-    decision.nested =
-        of_is_nested(&cache->loads, get->kind != OF_ASYNC && get->request->timeout > 0);
-    if (decision.nested)
-        of_dispatch_lend(&cache->loads);
+    decision.nested = borrow_if_nested(get);
     decision.key = &get->key;
     decision.led = NULL;
     decision.outdated = NULL;

@@ -168,9 +168,9 @@ static void cover_failure(const struct commit *commit, struct of_entry *old)
     OF_REQUIRES(of_shard_lock)
 {
     struct of_outcome *outcome = &commit->ending->outcome;
-    if (outcome->status < 0 && is_awaited(commit->flight) &&
-        of_servable(old, commit->store->options.stale_if_error, commit->now) &&
-        of_use(commit->store, old, commit->now))
+    oneflight_duration window = commit->store->options.stale_if_error;
+    if (outcome->status < 0 && window && is_awaited(commit->flight) &&
+        of_servable(old, window, commit->now) && of_use(commit->store, old, commit->now))
         of_outcome_serve_stale(outcome, old);
 }
 

@@ -30,6 +30,7 @@ struct of_waiter {
     int64_t arrived_at;
     uint64_t tag_writes; /* of_tags_writes at that time */
     unsigned restarts;   /* the reasons for which it has started over so far */
+    bool nested;         /* a loader has made it */
     /* For an async get: what detaches it, and where that is to run. Otherwise NULL. */
     void (*notify)(struct of_waiter *waiter);
     oneflight_queue *queue;

@@ -178,6 +178,20 @@ TEST(line, a_revived_load_does_not_see_the_value_that_was_invalidated)
     close_service();
 }
 
+TEST(line, without_stale_if_error_no_value_covers_the_failure_of_a_revived_load)
+{
+    open_line(1);
+    ask(REQUEST("running"));
+    ask(REQUEST("hot"));
+    set("hot", "new", 0);
+    CHECK_OK(refresh(REQUEST("hot")));
+    answer_oldest(ONEFLIGHT_OK);
+    answer_oldest(ONEFLIGHT_ELOAD);
+    CHECK(answers.other == 1 && answers.stale == 0);
+    CHECK_CACHED("hot", "new");
+    close_service();
+}
+
 TEST(line, a_set_stays_over_a_queued_load_and_a_beaten_refresh_is_never_sent)
 {
     open_line(1);

@@ -110,3 +110,42 @@ TEST(nested, the_async_gets_of_a_pending_loader_run_on_its_permit_one_by_one)
     CHECK_TEXT(keys_of_call(10), "outsider");
     close_service();
 }
+
+/* ---- Async gets that start over ---- */
+
+static struct script restarted = {.pending = true};
+
+/* The first load is private, so its joiner starts over while this call is still under way. */
+static void load_first_privately(oneflight_load *const *loads, size_t count, void *context)
+{
+    (void)context;
+    CHECK_EQ(count, 2);
+    oneflight_load_set_private(loads[0], 0);
+    oneflight_load_finish(loads[0], ONEFLIGHT_NOT_FOUND);
+    CHECK_EQ(restarted.calls, 0);
+    oneflight_load_finish(loads[1], ONEFLIGHT_NOT_FOUND);
+}
+
+TEST(nested, a_get_that_starts_over_inside_anothers_loader_does_not_borrow_its_permit)
+{
+    oneflight_origin_options limits = ONEFLIGHT_ORIGIN_OPTIONS_INIT;
+    limits.max_calls = 1;
+    limits.clock = options.clock;
+    limits.clock_context = options.clock_context;
+    CHECK_OK(oneflight_origin_new(&limits, &options.origin));
+    options.nonblocking_loader = true;
+    options.batch_loader = load_first_privately;
+    options.max_batch_size = 2;
+    options.batch_delay = SECOND;
+    open_cache();
+    struct call leader, joiner, other;
+    start(&leader, ASYNC, REQUEST("a"));
+    start(&joiner, ASYNC, REQUEST("a", BY(&restarted)));
+    start(&other, ASYNC, REQUEST("b"));
+    finish_load(&restarted, 0);
+    CHECK_STATUS(outcome(&leader), ONEFLIGHT_NOT_FOUND, LED);
+    CHECK_STATUS(outcome(&other), ONEFLIGHT_NOT_FOUND, LED);
+    CHECK_VALUE(outcome(&joiner), LED, "v1");
+    free_cache();
+    oneflight_origin_free(options.origin);
+}
