@@ -14,7 +14,7 @@ enum { DESTROYED = -1 };
 uint64_t seam_hash_mask = UINT64_MAX;
 unsigned seam_shard_entries;
 
-/* Of a mutex: 0, or its holder's number plus 1. Of a condition: 0. */
+/* The state of a mutex is 0, or its holder's number plus 1. That of a condition is 0. */
 static int *state_of(void *object)
 {
     int *state = object;

@@ -31,6 +31,9 @@ const struct scenario scenarios[] = {
     {"tag-load", "manual: get a tagged | invalidate_tag, get a; peek a"},
     {"tag-set", "manual listener: set a tagged, set b tagged; invalidate_tag | set a, set b "
                 "tagged; peek a, peek b"},
+    {"set-keeps-idle-time", "manual idle_ttl=2: set a tagged; set a; advance 2, peek a"},
+    {"join-after-deadline",
+     "manual nonblocking load_timeout=4: async a pending; finish a | advance 2, async a; peek a"},
     {"set-keeps-tags", "manual: set a tagged; set a | invalidate_tag; for_each"},
     {"invalidate-joined", "manual: get a | get a | invalidate a, peek a; peek a"},
 
@@ -367,6 +370,8 @@ const struct scenario scenarios[] = {
      "manual nonblocking origin=2: async a pending, async b pending, async c; finish a | finish b"},
     {"origin-and-max-loads",
      "manual nonblocking origin=1 max_loads=2: async a pending; async b, async c | finish a"},
+    {"origin-drops", "manual nonblocking origin=1: async b pending, async a timeout=0; invalidate "
+                     "a | finish b; get c"},
     {"origin-full",
      "manual nonblocking origin=1 max_queued=1: async a pending; async b | async c, finish a"},
     {"origin-call-times-out", "manual nonblocking origin=1 load_timeout=4: async a pending, "
@@ -385,7 +390,8 @@ const struct scenario scenarios[] = {
      "manual nonblocking origin=1 error_ttl=8: get a pause=2; get b | advance 2, get b; get b"},
     {"origin-nested",
      "manual origin=1: get a needs=b; get c needs=a | async b timeout=0, invalidate a"},
-    {"origin-nested-joins", "manual origin=1: get a needs=b | get b"},
+    {"origin-nested-joins",
+     "manual origin=1: async a slow; async c needs=b; async b; finish a | peek b"},
     {"origin-intercepted",
      "manual nonblocking origin=1 intercept: async a pending; async b | finish a"},
     {"origin-refresh", "manual nonblocking origin=1 refresh ttl=4: set a tagged, advance 2, async "
@@ -437,6 +443,8 @@ const struct scenario scenarios[] = {
     {"private-close", "manual nonblocking: async a private pending, async a; finish a | close"},
     {"private-merged", "manual nonblocking batch merge=2 origin=1: async a private pending, async "
                        "a, async a; finish a | async b"},
+    {"private-in-batch", "manual nonblocking batch merge=2 origin=1: async c pending, async a "
+                         "private, async a pending, async b pending; finish c | peek a"},
     {"row-invalidated",
      "manual nonblocking: async a pending also=b; finish a | invalidate b; peek b"},
     {"row-set",
@@ -485,7 +493,7 @@ const struct scenario scenarios[] = {
 
 const size_t scenario_count = sizeof scenarios / sizeof *scenarios;
 
-/* Each but "everything" has smaller siblings, which follow it above. */
+/* These need not complete two preemptions. Smaller scenarios cover the same races. */
 static const char *const large[] = {"four-gets",
                                     "cancel-leader",
                                     "timeout-cancel-finish",

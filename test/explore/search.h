@@ -17,7 +17,8 @@ struct schedule {
     } turns[MAX_TURNS];
 };
 
-/* Kept up to date in memory that the parent process shares, for a run may end in a crash. */
+/* This is kept up to date in memory that the parent process shares, for a run may end in a crash.
+ */
 struct progress {
     uint64_t undecided; /* histories that were too large for the model */
     char scenario[MAX_NAME];
@@ -35,13 +36,13 @@ void search_until(double time);
 double search_clock(void);
 bool search_has_time(void);
 
-/* Every schedule with no preemption, then with one, and so on as far as `runs` allows. Bounds up to
- * LEAST_BOUND are always attempted, and higher ones if they look within reach. A switch away from a
- * thread that cannot go on is not a preemption. */
+/* Tries every schedule with no preemption, then with one, and so on as far as `runs` allows. Bounds
+ * up to LEAST_BOUND are always attempted, and higher ones if they look within reach. A switch away
+ * from a thread that cannot go on is not a preemption. */
 void search_exhaustively(uint64_t runs);
 
-/* Schedules by random priorities that change at a few random points (probabilistic concurrency
- * testing), with spurious wake-ups. Some are replayed, to check that they repeat. */
+/* Tries schedules with random priorities that change at a few random points (probabilistic
+ * concurrency testing), with spurious wake-ups. Some are replayed, to check that they repeat. */
 void search_randomly(uint64_t seed, uint64_t runs);
 
 /* Prints the events as they happen. */

@@ -38,7 +38,7 @@ static void deallocate(void *block, size_t size, void *unused)
     called_by_cache();
     block_header *header = (block_header *)block - 1;
     CHECK(header->size == size, "a block was freed twice, or with the wrong size");
-    /* Wiped, so that a later use shows without a sanitizer too. */
+    /* The block is wiped, so that a later use shows without a sanitizer too. */
     explicit_bzero(header, sizeof *header + size);
     free(header);
     counter_add(&stress.blocks, -1);

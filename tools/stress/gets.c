@@ -83,7 +83,7 @@ static void conclude(const expectation *expected, oneflight_status status, onefl
 
 /* ---- Tokens ---- */
 
-/* Shared by its gets and by the task that fires it. */
+/* A token is shared by its gets and by the task that fires it. */
 typedef struct token {
     task task;
     oneflight_cancel *cancel;

@@ -409,7 +409,7 @@ static void load_batch(oneflight_load *const *loads, size_t count, void *unused)
     ask_database(loads, count);
 }
 
-/* For ONEFLIGHT_BATCH_DONE_ON_RETURN. It may leave out the last load. */
+/* This is the batch loader for ONEFLIGHT_BATCH_DONE_ON_RETURN. It may leave out the last load. */
 static void load_batch_before_returning(oneflight_load *const *loads, size_t count, void *unused)
 {
     (void)unused;

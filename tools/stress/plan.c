@@ -15,7 +15,7 @@ size_t plan_any_max_bytes(const plan *chosen)
     return LEAST_MAX_BYTES + below(chosen->keys * BYTES_PER_KEY);
 }
 
-/* No larger than it has to be, so that the weights of a cache add up within a size_t of 32 bits. */
+/* It is no larger than it has to be, so that a cache's weights add up within 32 bits. */
 size_t plan_oversize(const plan *chosen)
 {
     return LEAST_MAX_BYTES + (size_t)chosen->keys * BYTES_PER_KEY;

@@ -34,7 +34,7 @@ void work_begin(void)
     counter_add(&stress.open_work, 1);
 }
 
-/* Releases to audit_open_work alone. Nobody else acquires, so the workers stay unordered. */
+/* Only audit_open_work acquires what this releases, so the workers stay unordered. */
 void work_end(void)
 {
     atomic_fetch_sub_explicit(&stress.open_work, 1, memory_order_release);
@@ -106,7 +106,8 @@ static void pause_briefly(void)
     nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
 }
 
-/* After a close no load is helped along: the waits have to end without, and free has to wait. */
+/* After a close this finishes no more loads. Their gets have to end regardless, and oneflight_free
+ * has to wait for them. */
 static void turn_world(void)
 {
     for (unsigned i = 0; i < REPLICAS && !counter_read(&stress.close_ended); i++)

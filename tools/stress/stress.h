@@ -198,7 +198,7 @@ static inline size_t status_index(oneflight_status status)
     return (size_t)(status - ONEFLIGHT_EUNAVAILABLE);
 }
 
-/* random.c: each thread has a sequence of its own. */
+/* random.c gives each thread a sequence of its own. */
 uint64_t random_next(uint64_t *state);
 unsigned below(unsigned limit);
 bool one_in(unsigned odds); /* never, for 0 */
@@ -213,14 +213,14 @@ void awaiting(const char *awaited);
 void announce_round(const plan *next);
 _Noreturn void violation(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define CHECK(condition, ...) ((condition) ? (void)0 : violation(__VA_ARGS__))
-/* For what the tool itself cannot do without. Exits if `block` is NULL. */
+/* Exits if `block` is NULL. It is for memory that the tool itself cannot do without. */
 void *need(void *block);
 pthread_t thread_start(void *(*run)(void *), void *argument);
 
 /* plan.c */
 /* With `keys` at 0 the seed decides that too. */
 plan plan_make(uint64_t seed, unsigned threads, unsigned keys);
-/* A max_bytes with room for any one value, except for one with the weight plan_oversize. */
+/* Returns a max_bytes with room for any one value, except for one that weighs plan_oversize. */
 size_t plan_any_max_bytes(const plan *chosen);
 size_t plan_oversize(const plan *chosen);
 bool plan_may_evict(const plan *chosen);
@@ -281,7 +281,7 @@ typedef struct floors {
     uint64_t key, tags[TAGS];
 } floors;
 typedef enum read_kind { GET, GET_IF_PRESENT, PEEK } read_kind;
-/* What was true when a read began, and so what it may give. */
+/* This records what was true when a read began, which decides what the read may give. */
 typedef struct expectation {
     key *key;
     read_kind kind;
@@ -296,7 +296,7 @@ expectation expect(key *of, read_kind kind);
 void outcome_check(const expectation *expected, const oneflight_result *result);
 /* No write among `since` may have begun after the outcome was born. */
 void age_check(const floors *since, const record *outcome, const char *what);
-/* A checked peek. Returns the value's record, or NULL. */
+/* Peeks at the key and checks the result. Returns the value's record, or NULL. */
 record *look(key *of, oneflight_result *result);
 
 /* budget.c: the first two are called with the key's mutex. */
@@ -310,9 +310,9 @@ typedef struct load_outcome {
 } load_outcome;
 void budget_load_begins(key *of, const oneflight_load *load);
 void budget_load_ends(key *of, const oneflight_load *load, const load_outcome *outcome);
-/* What is wrong, or NULL, once the listener has heard of every removal. */
+/* Returns what is wrong, or NULL. The listener must have heard of every removal. */
 const char *budget_audit(const oneflight_stats *stats);
-/* Whether gets can join the load. One that they cannot never comes back to life. */
+/* Whether the load is neither beaten nor out of time. Once it has started, neither is undone. */
 bool is_live(const oneflight_load *load);
 
 /* environment.c: the allocator, clock, listener and thread hooks. */
@@ -328,7 +328,7 @@ void call_begin(void);
 void call_end(void);
 void get_from_neighbour(void);
 void neighbour_free(void);
-/* What is wrong with an origin whose caches have come to rest, or NULL. */
+/* Returns what is wrong with an origin whose caches have come to rest, or NULL. */
 const char *origin_audit(void);
 
 /* loaders.c */
@@ -368,7 +368,7 @@ void results_pass_on(void);
 
 /* writes.c */
 bool lacked_memory(oneflight_status status);
-/* For a call that gave none of the statuses of its own. */
+/* Checks that a call which has failed did so because of a close or a lack of memory. */
 void refusal_check(const char *call, oneflight_status status, bool allocates);
 void set(void);
 void set_many(void);

@@ -26,7 +26,7 @@ SANITIZER_OPTIONS(__tsan_default_options, "second_deadlock_stack=1")
 SANITIZER_OPTIONS(__asan_default_options, "detect_stack_use_after_return=1")
 SANITIZER_OPTIONS(__ubsan_default_options, "print_stacktrace=1")
 
-/* Written between rounds, so that a signal handler has nothing to format. */
+/* This is written between rounds, so that a signal handler has nothing to format. */
 static char round_text[2048];
 static size_t round_text_size;
 

@@ -1,5 +1,6 @@
 #include "client/calls.h"
 
+#include "client/loader.h"
 #include "client/notes.h"
 #include "client/permits.h"
 #include "client/values.h"
@@ -8,6 +9,14 @@
 
 #include <string.h>
 
+/* The library has a second copy of the miss, for a blocking get that asks for nothing special. */
+static bool can_be_plain(const struct op *op)
+{
+    const struct settings *settings = &client.program->settings;
+    return op->verb == GET && !op->tagged && !op->token && !op->within && op->timeout == NEVER &&
+           !settings->merge && !settings->intercept;
+}
+
 static oneflight_request request_for(int index)
 {
     const struct op *op = &client.program->ops[index];
@@ -15,9 +24,14 @@ static oneflight_request request_for(int index)
     require(oneflight_request_init(&request, sizeof request) == ONEFLIGHT_OK, "no request");
     request.key = key_names[op->key];
     request.key_size = 1;
-    request.input = &client.names[index];
-    request.input_size = sizeof(int);
-    if (weight()) {
+    if (can_be_plain(op)) {
+        request.loader = load_one;
+        request.loader_context = &client.names[index];
+    } else {
+        request.input = &client.names[index];
+        request.input_size = sizeof(int);
+    }
+    if (request.input && weight()) {
         request.input_retain = retain_input;
         request.input_release = release_input;
     }
@@ -168,7 +182,7 @@ static void for_each(int first)
 
 /* ---- Writing ---- */
 
-/* What an if_same names. If no such result is held, it is one without a value. */
+/* Returns the result that an if_same names. If none is held, that is a result without a value. */
 static struct held *held_for(int index)
 {
     const struct op *ops = client.program->ops;

@@ -11,7 +11,21 @@
 
 static int leader_of(const oneflight_load *load)
 {
-    return name_in(oneflight_load_input(load, NULL));
+    const void *input = oneflight_load_input(load, NULL);
+    for (int i = 0; !input && i < client.program->op_count; i++)
+        if (client.plain[i] == load)
+            return i;
+    require(input, "a load has lost its input");
+    return name_in(input);
+}
+
+/* An earlier load may have had the same address. */
+static void name_plain_load(const oneflight_load *load, int index)
+{
+    for (int i = 0; i < client.program->op_count; i++)
+        if (client.plain[i] == load)
+            client.plain[i] = NULL;
+    client.plain[index] = load;
 }
 
 static int previous_of(const oneflight_load *load, int key)
@@ -30,7 +44,7 @@ static void add_tags(oneflight_load *load, int index)
     note(TAGS_ADDED, index);
 }
 
-/* False if there is nothing to keep. */
+/* Returns false if there is nothing to keep. */
 static bool keep(oneflight_load *load, int index)
 {
     int previous = client.history->records[index].previous;
@@ -185,7 +199,8 @@ static oneflight_status answer_or_leave_pending(oneflight_load *load)
 
 oneflight_status load_one(oneflight_load *load, void *context)
 {
-    (void)context;
+    if (context)
+        name_plain_load(load, name_in(context));
     begin_call(&load, 1);
     return answer_or_leave_pending(load);
 }

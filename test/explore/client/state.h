@@ -27,7 +27,8 @@ extern struct client {
     int call_count, key_count; /* the calls so far, and the loads in them */
     /* Sets of threads. */
     uint32_t own_threads, hooked_threads;
-    int names[MAX_OPS]; /* names[i] is i: the bytes of a value or an input */
+    int names[MAX_OPS];                   /* names[i] is i: the bytes of a value or an input */
+    const oneflight_load *plain[MAX_OPS]; /* the loads that have no input to name their leader */
     oneflight_load *pending[MAX_OPS];
     struct held {
         oneflight_result result;
@@ -56,7 +57,7 @@ static inline size_t weight(void)
     return (size_t)client.program->settings.weight * 1024;
 }
 
-/* Enough for that many values with their keys and tags, and too little for one more. */
+/* Returns bytes enough for that many values with their keys and tags, but not for one more. */
 static inline size_t bytes_for(size_t entries)
 {
     return entries * (weight() + 1024);

@@ -76,8 +76,10 @@ static void wait_for(const struct move *move, int index)
     call->perhaps_late = joins ? load->perhaps_written | move->model->tags_in_writing : 0;
     call->surely_after_start = load->started || load->intercepted;
     call->perhaps_after_start = !load->waiting;
-    call->after_removal =
-        joins && (!entry_of(move)->present || entry_of(move)->answer.value != load->previous);
+    const struct model_entry *entry = entry_of(move);
+    bool is_there = entry->present && entry->answer.value == load->previous;
+    call->surely_after_removal = joins && load->previous != NOBODY && !is_there;
+    call->perhaps_after_removal = load->previous == NOBODY || !is_there;
     load->joined = true;
     load->nested |= move->op->parent != NOBODY && move->program->ops[move->op->parent].needs;
 }
@@ -145,11 +147,12 @@ static bool hit(const struct move *move, bool fresh)
     if (refreshes && move->op->verb != GET_IF_PRESENT && answer.value != NOBODY)
         *call_of(move) = (struct model_call){.stage = CLAIMING,
                                              .on = (uint8_t)answer.value,
+                                             .arrived_at = (int16_t)move->time,
                                              .must_refresh = move->time >= entry->must_refresh_at};
     return fits;
 }
 
-/* The entry that a hit found, unless it has left. */
+/* Returns the entry that a hit found, or NULL if that has left. */
 static struct model_entry *entry_hit(const struct move *move)
 {
     struct model_entry *entry = entry_of(move);
@@ -314,7 +317,7 @@ static bool is_excluded(const struct move *move)
     const struct model_load *load = &move->model->loads[call->on];
     /* A get that joins while a failure is already on its way may share it. */
     bool failed_later = !load->by_loader || load->joined_at <= load->done_at;
-    return is_anothers_private_load(move) || (load->withheld && call->after_removal) ||
+    return is_anothers_private_load(move) || (load->withheld && call->surely_after_removal) ||
            (!move->model->closed &&
             ((call->surely_late & load->added && load->by_loader) ||
              (call->surely_after_start && failed_ahead_of_need(load) && failed_later)));
@@ -330,7 +333,7 @@ static bool start_over(const struct move *move)
     return call->on != move->index && load->stage == ENDED &&
            (is_anothers_private_load(move) || (load->by_loader && move->model->closed) ||
             (call->perhaps_late && load->beaten && load->added) ||
-            (call->after_removal && load->withheld) ||
+            (call->perhaps_after_removal && load->withheld) ||
             (call->perhaps_after_start && failed_ahead_of_need(load)));
 }
 

@@ -132,7 +132,7 @@ static int ttl_of_load(const struct move *move)
     return ttl_of(move->settings, &move->program->ops[load->terms]);
 }
 
-/* The outcome as an entry. A load that times out has not yet said what limits it. */
+/* Makes an entry of the outcome. Only a loader that finishes in time can limit its expiry. */
 static struct model_entry entry_for(const struct move *move)
 {
     const struct model_load *load = load_of(move);
@@ -311,7 +311,9 @@ bool end_unstarted(const struct move *move)
     const struct model_load *load = load_of(move);
     bool in_queue = load->waiting || load->intercepted;
     bool down = model->pausing || most(model->rested_at, load->led_at) < model->perhaps_down_until;
-    bool allowed[REFUSALS] = {[DROPPED] = load->dropped,
+    /* The model does not follow which writes beat a solo load. */
+    bool solo_unwanted = load->solo && load->waiting && model->calls[move->index].stage != WAITING;
+    bool allowed[REFUSALS] = {[DROPPED] = load->dropped || solo_unwanted,
                               [SHED] = in_queue && may_be_shed(move),
                               [ORIGIN_DOWN] = in_queue && down};
     if (!allowed[move->option] || model->closed || move->time >= load->deadline)

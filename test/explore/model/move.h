@@ -89,10 +89,10 @@ bool remembers_failure(const struct settings *settings, const struct model_entry
 /* Whether there is an entry that is past all its windows. */
 bool is_dead(const struct settings *settings, const struct model_entry *entry, int time);
 int stale_window(const struct settings *settings);
-/* The failure, covered by the old value if stale_if_error allows, which is a use. */
+/* Returns the old value if stale_if_error allows, which counts as a use, or else the failure. */
 struct answer cover(const struct move *move, struct answer failure, int time);
 
-/* Counts toward idle_ttl. */
+/* Notes a use of the value, which restarts its idle_ttl. */
 void use(struct model_entry *entry, int time);
 void drop(struct model *model, int key, oneflight_removal why);
 /* Sets the expiry of a value, and when it is due for a refresh. */
@@ -165,7 +165,7 @@ bool end_wait(const struct move *move);
 
 /* ---- writes.c ---- */
 
-/* Comes with the call of a write by tag. */
+/* Notes what a write by tag has to deal with, at the moment when it is called. */
 void begin_tag_write(struct model *model, const struct program *program, const struct op *op);
 /* The first move of any other call. */
 bool decide_write(const struct move *move);

@@ -41,6 +41,7 @@ static bool offer_call_moves(const struct offer *on)
     const struct model_call *call = &on->model->calls[on->move.index];
     int now = on->model->now;
     int back_at = call->again ? NEVER - 1 : record->back_at;
+    int hit_by = most(record->back_at, call->arrived_at);
     bool may_take_old = on->move.settings->stale_if_error &&
                         (least(call->slow_at, call->deadline) <= now || on->move.op->timeout <= 0);
     switch (call->stage) {
@@ -49,7 +50,7 @@ static bool offer_call_moves(const struct offer *on)
     case WAITING:
         return offer(on, end_wait, WAIT_ENDS, may_take_old ? record->called_at : now, now);
     case CLAIMING:
-        return offer(on, claim, 2, record->back_at, record->back_at);
+        return offer(on, claim, 2, hit_by, hit_by);
     case REFRESHING:
         return offer(on, start_refresh, 2, record->called_at, now);
     case SWEEPING:

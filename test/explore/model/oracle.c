@@ -6,7 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { MOST_STATES = 30000 };
+enum { MOST_STATES = 200000 };
 
 struct inquiry {
     struct evidence evidence;
@@ -31,7 +31,8 @@ static bool overshoots(const struct model *model, const struct history *history,
     return false;
 }
 
-/* Depth first, and moves are made as late as possible, which is nearly always right. */
+/* The search is depth first. It makes each move as late as possible, which is nearly always right.
+ */
 static bool explains(struct model *model, void *context)
 {
     const struct position *at = context;

@@ -49,9 +49,11 @@ struct model_call {
     uint8_t surely_late, perhaps_late;
     /* Whether its load had surely, and perhaps, started when this get joined. */
     uint8_t surely_after_start, perhaps_after_start;
-    uint8_t after_removal; /* the load's previous value had left the cache by then */
-    uint8_t again;         /* it has had to start over */
-    uint8_t goes_solo;     /* and that was because a load was private */
+    /* And whether the load's previous value had surely, and perhaps, left the cache by then. */
+    uint8_t surely_after_removal, perhaps_after_removal;
+    uint8_t unused;
+    uint8_t again;     /* it has had to start over */
+    uint8_t goes_solo; /* and that was because a load was private */
     uint8_t must_refresh;
 };
 
@@ -104,6 +106,7 @@ struct model {
     int8_t tightest, crowd, evictions, admitted;
     int8_t reservations; /* since the last rest too; each takes the room of an entry */
     uint8_t tags_in_writing;
+    uint8_t unused[5];
     struct model_entry entries[KEYS];
     struct model_call calls[MAX_OPS];
     struct model_load loads[MAX_OPS];

@@ -22,6 +22,14 @@ static bool is_soft(const struct op *op)
     return op->verb == EXPIRE || op->verb == EXPIRE_TAG || op->verb == EXPIRE_ALL;
 }
 
+/* A hit that is about to claim a refresh leaves it to the next hit if the plan for it changes. */
+static void excuse_hits(const struct move *move, int key)
+{
+    for (int i = 0; i < move->program->op_count; i++)
+        if (move->program->ops[i].key == key)
+            move->model->calls[i].must_refresh = false;
+}
+
 /* Removes or expires the key's entry, as the operation has it. */
 static void outdate(const struct move *move, int key)
 {
@@ -34,6 +42,7 @@ static void outdate(const struct move *move, int key)
     entry->may_refresh_at = entry->must_refresh_at = entry->answer.expires_at;
     entry->refresh = WHEN_DUE;
     entry->expired_by_write = true;
+    excuse_hits(move, key);
     entry->tags.to_expire = 0;
     entry->failure = (struct answer){0};
     entry->failure_tags = (struct model_tags){0};
@@ -62,7 +71,8 @@ void begin_tag_write(struct model *model, const struct program *program, const s
     }
 }
 
-/* False if something that it has to deal with is left. Loads without the tag may yet add it. */
+/* Returns false if a carrier of the tag is left. Other loads note the write, for they may yet add
+ * the tag. */
 static bool end_tag_write(const struct move *move)
 {
     struct model *model = move->model;
@@ -151,7 +161,7 @@ static int time_of_condition(const struct move *move)
     return move->option ? move->model->now : move->time;
 }
 
-/* OK if the write may go ahead. */
+/* Returns OK if the write may go ahead. */
 static oneflight_status check_condition(const struct move *move)
 {
     const struct settings *settings = move->settings;
@@ -178,6 +188,7 @@ static oneflight_status touch(const struct move *move)
     else if (before.refresh == BACKING_OFF)
         entry->refresh = BACKING_OFF;
     use(entry, move->time);
+    excuse_hits(move, move->op->key);
     return ONEFLIGHT_OK;
 }
 
