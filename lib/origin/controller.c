@@ -293,7 +293,7 @@ static void judge_calm(struct of_controller *controller, const struct of_reading
         set_limit(controller, controller->limit + (enough - controller->limit) / 4);
     controller->shortest_period = SURE_PERIOD;
     controller->base_ceiling = controller->base.latency + reading->error;
-    controller->queueing = controller->has_rebased = false;
+    controller->queueing = controller->has_rebased = controller->has_checked_batches = false;
     controller->mean_excess = 0;
 }
 
@@ -345,6 +345,20 @@ static void steer(struct of_controller *controller, const struct of_reading *rea
     set_limit(controller, controller->limit * of_exp2(of_log2(goal / controller->limit) * trust));
 }
 
+/* Full batches that take much longer than the calls of the base may have dear keys, or may be in
+ * each other's way. In the latter case fewer and bigger ones would do far more, so a check has to
+ * tell. */
+static bool may_hide_a_queue(const struct of_controller *controller,
+                             const struct of_reading *reading)
+{
+    return !controller->has_checked_batches && reading->running >= 2.5 &&
+           most_of(&controller->round, controller->round.full) &&
+           reading->keys >= 2 * controller->base.keys &&
+           reading->latency - controller->base.latency > GROSS &&
+           /* That could be a queue only if the calls are not slower than running them in turn. */
+           reading->latency - controller->base.latency < of_log2(2 * reading->running);
+}
+
 static void judge_queueing(struct of_controller *controller, const struct of_reading *reading)
 {
     const struct of_round *round = &controller->round;
@@ -362,6 +376,11 @@ static void judge_queueing(struct of_controller *controller, const struct of_rea
         controller->queueing = true;
         controller->queueing_since = round->last_end;
         schedule_check(controller, reading);
+    }
+    if (may_hide_a_queue(controller, reading)) {
+        controller->has_checked_batches = true;
+        cut(controller, reading, OF_CONTROLLER_CHECKING, 2);
+        return;
     }
     if (excess - reading->error > tolerance_of(reading) &&
         rate_of(reading, reading->running) + 2 * reading->error <

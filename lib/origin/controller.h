@@ -39,8 +39,8 @@ struct of_controller {
     int64_t clock_offset;
     bool queueing; /* the last round had loads queueing, and the next two fields are valid */
     int64_t queueing_since, next_check;
-    double shortest_period; /* in calls' durations, as a logarithm */
-    bool has_rebased;       /* since the last calm round */
+    double shortest_period;                /* in calls' durations, as a logarithm */
+    bool has_rebased, has_checked_batches; /* since the last calm round */
 
     /* While the limit is cut. */
     int64_t cut_at;

@@ -161,6 +161,7 @@ static void receive(oneflight_load *const *loads, size_t count, void *own_cache)
         units += key_of(loads[i]).dear ? DEAR - 0.8 : 0.2;
         time_left = fmax(time_left, (double)oneflight_load_time_left(loads[i]) / MILLISECOND);
     }
+    units = storm->flat ? 1 : units;
     double radius = sqrt(-2 * log(chance())), normal = radius * cos(2 * M_PI * chance());
     query->work = storm->work * units * exp(storm->spread * (normal - storm->spread / 2));
     plan(&world.deadlines, world.now + time_left + 1e-5, query);

@@ -29,6 +29,7 @@ struct storm {
     int processes;   /* [1] */
     bool two_caches; /* dear queries come through a cache of their own, and only in the storm */
     bool merges;
+    bool flat;  /* further keys add nothing to a query */
     double bad; /* the share of keys that always fail, which count in no figure */
 
     double calm_load, load; /* the gets before and in the storm, over the capacity [0.4 and 2] */

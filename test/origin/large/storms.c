@@ -37,7 +37,7 @@ static void expect(int percent, struct storm storm)
     cr_log_info("%s: served %.1f%% of %ld gets; the best fixed limit %.1f%%; ratio %.1f%%",
                 criterion_current_test->name, served(damage), damage.gets, best,
                 100 * served(damage) / best);
-    CHECK_RANGE(100 * served(damage) / best, percent, 1000);
+    CHECK_RANGE(100 * served(damage) / best, percent, 10000);
     CHECK_EQ(damage.failed_in_calm, 0);
 }
 
@@ -102,6 +102,8 @@ STORM(a_long_siege_by_many, 85, .cores = 4, .work = 3, .wire = 1, .contention = 
 /* Merged loads, against the best fixed limit without them. */
 STORM(merging_absorbs_it, 180, .cores = 8, .work = 3, .wire = 1, .contention = 0.01, .merges = true,
       .timeout = 500, .length = 1000)
+STORM(merging_when_keys_are_free, 900, .cores = 1, .work = 6, .wire = 0.1, .timeout = 250,
+      .merges = true, .flat = true, .load = 12, .length = 300)
 STORM(merging_dear_keys, 80, .cores = 8, .work = 1, .wire = 1, .contention = 0.01, .dear = 0.1,
       .merges = true, .timeout = 1000, .length = 600)
 
