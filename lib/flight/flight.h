@@ -117,7 +117,7 @@ enum {
     OF_RESERVED = 64,    /* the loader fills the value in place, and `reserved` is set */
     OF_METERED = 128,    /* its line keeps time for it (meter.h) */
     OF_CALLING = 256,    /* and it is in a call that has not been reported */
-    OF_SAMPLED = 512,    /* that call is one of the origin's sample */
+    OF_SAMPLED = 512,    /* that call is to be reported in any case */
     OF_NOT_STARTED = 1024,
     OF_TO_HOLD_BACK = 2048, /* its key was crowded at the lead */
     OF_TO_REPORT = 4096     /* it has ended in a cache that is observed */
