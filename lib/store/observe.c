@@ -4,7 +4,7 @@
 
 #define OBSERVERS_SIZE (sizeof(struct of_observers) + OF_CACHE_LINE)
 
-/* Reporting threads wake nobody, so a thread that waits for them looks again this often. */
+/* A thread that leaves the sink wakes nobody, so of_sink_set looks again this often. */
 #define POLL_INTERVAL (ONEFLIGHT_MILLISECOND / 4)
 
 /* An observer cannot yield, so a thread's calls nest, and their records can lie on its stack. */
@@ -120,7 +120,7 @@ oneflight_status of_observer_stop(struct of_store *store)
     observers->stoppers++;
     for (unsigned i = 0; i < OF_CHANNELS; i++)
         while (atomic_load(&observers->channels[i].observer_calls))
-            of_cond_wait(&of_process_changed, &of_process_mutex, POLL_INTERVAL);
+            of_cond_wait(&of_process_changed, &of_process_mutex, ONEFLIGHT_FOREVER);
     observers->stoppers--;
     of_unlock_process();
     return ONEFLIGHT_OK;
@@ -184,8 +184,12 @@ static void call_observer(struct of_observers *observers, const oneflight_event 
     if (observer)
         observer(event, observers->context);
     innermost_call = call.outer;
-    atomic_fetch_sub_explicit(&call.channel->observer_calls, 1,
-                              memory_order_release); /* to a stop */
+    atomic_fetch_sub(&call.channel->observer_calls, 1);
+    if (!atomic_load(&observers->observer)) { /* a stop may be waiting for this call */
+        of_lock_process();
+        of_cond_broadcast(&of_process_changed);
+        of_unlock_process();
+    }
     of_callout_end();
 }
 
