@@ -24,6 +24,8 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     set_source_files_properties(${miss} PROPERTIES SKIP_UNITY_BUILD_INCLUSION OFF)
     set_target_properties(oneflight_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_compile_definitions(oneflight_objects PRIVATE OF_ONE_UNIT)
+    # Pairs of counters cost more to move through vector registers than to update one by one.
+    target_compile_options(oneflight_objects PRIVATE -fno-tree-slp-vectorize)
 endif()
 target_link_libraries(oneflight PRIVATE "${ONEFLIGHT_CK_LIBRARY}")
 target_link_libraries(oneflight_static PRIVATE "$<BUILD_INTERFACE:${ONEFLIGHT_CK_LIBRARY}>")

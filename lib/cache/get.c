@@ -21,10 +21,9 @@
 #include "flight/wait.h"
 
 /* `request` is NULL for oneflight_get, here and below. */
-OF_NOINLINE static oneflight_status get_slowly(oneflight_cache *cache,
-                                               const oneflight_request *request,
-                                               const struct of_key *key, struct of_found found,
-                                               oneflight_result *result)
+OF_NOINLINE OF_FLATTEN static oneflight_status
+get_slowly(oneflight_cache *cache, const oneflight_request *request, const struct of_key *key,
+           struct of_found found, oneflight_result *result)
 {
     static const oneflight_request defaults = ONEFLIGHT_REQUEST_INIT;
     struct of_waiter waiter;
@@ -59,10 +58,10 @@ OF_NOINLINE static oneflight_status get_absent(oneflight_cache *cache,
 }
 
 /* For a cache that is not in its ordinary state. A recording must not slow its hits by much. */
-OF_NOINLINE static oneflight_status get_and_report(oneflight_cache *cache,
-                                                   const oneflight_request *request,
-                                                   const void *data, size_t size,
-                                                   oneflight_result *result)
+OF_NOINLINE OF_FLATTEN static oneflight_status get_and_report(oneflight_cache *cache,
+                                                              const oneflight_request *request,
+                                                              const void *data, size_t size,
+                                                              oneflight_result *result)
 {
     struct of_store *store = &cache->store;
     struct of_reader *reader = of_reader();
@@ -80,15 +79,28 @@ OF_NOINLINE static oneflight_status get_and_report(oneflight_cache *cache,
     return result->status;
 }
 
+/* For an entry that needs a closer look. The key is hashed again, so that the usual hit need not
+ * save its hashes while it reads the clock. */
+OF_NOINLINE static oneflight_status get_present(oneflight_cache *cache,
+                                                const oneflight_request *request, const void *data,
+                                                size_t size, struct of_found found,
+                                                oneflight_result *result)
+{
+    struct of_key key = of_store_key(&cache->store, data, size);
+    return get_slowly(cache, request, &key, found, result);
+}
+
 OF_INLINE oneflight_status answer_from(oneflight_cache *cache, const oneflight_request *request,
                                        struct of_reader *reader, const struct of_key *key,
                                        struct of_found found, oneflight_result *result)
 {
+    if (!found.entry) {
+        struct of_key escaping = *key; /* so that a hit can keep the key in registers */
+        return get_absent(cache, request, &escaping, result);
+    }
     if (of_likely(of_hit_quickly(&cache->store, reader, found, result)))
         return ONEFLIGHT_OK;
-    struct of_key escaping = *key; /* so that a hit can keep the key in registers */
-    return found.entry ? get_slowly(cache, request, &escaping, found, result)
-                       : get_absent(cache, request, &escaping, result);
+    return get_present(cache, request, key->data, key->size, found, result);
 }
 
 OF_NOINLINE static oneflight_status get_by_full_lookup(oneflight_cache *cache,
@@ -128,7 +140,8 @@ OF_FLATTEN oneflight_status oneflight_get(oneflight_cache *cache, const void *ke
 {
     /* The copy for short keys makes no call to hash or compare them, and so saves fewer registers.
      */
-    if (of_likely(of_is_two_words(key_size) && cache && key && result))
+    if (of_likely(cache) && of_likely(of_is_two_words(key_size)) && of_likely(key) &&
+        of_likely(result))
         return get_blocking(cache, NULL, key, key_size, result);
     return get_any_key(cache, key, key_size, result);
 }

@@ -127,8 +127,8 @@ static void count_finished_later(const oneflight_load *flight)
  * program that has its outcome sees the count down, and one that sees the count down has its
  * callbacks queued.
  */
-static void publish(oneflight_load *flight, struct of_ending *ending, bool finished,
-                    struct of_link *to_notify)
+OF_NOINLINE static void publish(oneflight_load *flight, struct of_ending *ending, bool finished,
+                                struct of_link *to_notify)
 {
     struct of_waiters *waiters = &flight->waiters;
     OF_LOCK(&flight->lock, of_flight_lock);
@@ -508,8 +508,8 @@ OF_NOINLINE static void run_hook(oneflight_load *flight, oneflight_status status
     OF_CLEANUP_POP(true);
 }
 
-OF_NOINLINE void of_flight_finish(oneflight_load *flight, oneflight_status status,
-                                  const char *message, struct of_leader *leader)
+OF_NOINLINE OF_FLATTEN void of_flight_finish(oneflight_load *flight, oneflight_status status,
+                                             const char *message, struct of_leader *leader)
 {
     struct of_draft *draft = &flight->draft;
     if (of_unlikely(status != ONEFLIGHT_OK || !draft->value))

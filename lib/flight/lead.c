@@ -217,9 +217,11 @@ OF_INLINE oneflight_status lead_flight(struct of_loads *loads, struct of_shard *
     return ONEFLIGHT_OK;
 }
 
-OF_NOINLINE oneflight_status of_flight_lead(struct of_loads *loads, struct of_shard *shard,
-                                            const struct of_key *key, const struct of_lead *lead,
-                                            oneflight_load **led)
+OF_NOINLINE OF_FLATTEN oneflight_status of_flight_lead(struct of_loads *loads,
+                                                       struct of_shard *shard,
+                                                       const struct of_key *key,
+                                                       const struct of_lead *lead,
+                                                       oneflight_load **led)
 {
     return lead_flight(loads, shard, key, lead, led, false);
 }

@@ -224,8 +224,9 @@ OF_INLINE void load_as_leader(oneflight_load *flight, const oneflight_request *r
         wait_as_leader(flight, result);
 }
 
-OF_NOINLINE void of_flight_load_here(oneflight_load *flight, const oneflight_request *request,
-                                     oneflight_result *result)
+OF_NOINLINE OF_FLATTEN void of_flight_load_here(oneflight_load *flight,
+                                                const oneflight_request *request,
+                                                oneflight_result *result)
 {
     load_as_leader(flight, request, result, false);
 }

@@ -83,18 +83,6 @@ static void clear_fields(struct of_entry *entry)
     }
 }
 
-/* Most keys are short, and two moves that may overlap cost a third of a call of memcpy. */
-OF_INLINE void copy_key(char *to, const char *key, size_t size)
-{
-    const size_t word = sizeof(uint64_t);
-    if (size < word || size > 2 * word) {
-        of_copy(to, key, size);
-        return;
-    }
-    memcpy(to, key, word);
-    memcpy(to + size - word, key + size - word, word);
-}
-
 OF_INLINE struct of_entry *allocate(const oneflight_allocator *allocator, const void *key,
                                     size_t key_size, unsigned flags, size_t byte_count,
                                     size_t large)
@@ -115,7 +103,7 @@ OF_INLINE struct of_entry *allocate(const oneflight_allocator *allocator, const 
     memset((char *)references - sizeof(uint32_t), 0, sizeof(uint32_t));
     if (flags & OF_FIELDS)
         clear_fields(entry);
-    copy_key(of_entry_key(entry), key, key_size);
+    of_copy_key(of_entry_key(entry), key, key_size);
     return entry;
 }
 
@@ -302,10 +290,6 @@ OF_INLINE bool drop_reference(struct of_entry *entry)
 OF_NOINLINE static void free_with_contents(const oneflight_allocator *allocator,
                                            struct of_entry *entry)
 {
-    if (!(entry->flags & (OF_BOXED | OF_NEGATIVE))) {
-        deallocate(allocator, entry);
-        return;
-    }
     struct of_entry *original = of_entry_original(entry);
     bool kept = original != entry;
     oneflight_destructor *destroy = of_entry_destructor(entry);
@@ -326,6 +310,8 @@ void of_entry_release(const oneflight_allocator *allocator, struct of_entry *ent
         return;
     if (of_likely(!entry->flags))
         of_deallocate(allocator, entry, size);
+    else if (!(entry->flags & (OF_BOXED | OF_NEGATIVE)))
+        deallocate(allocator, entry);
     else
         free_with_contents(allocator, entry);
 }

@@ -99,8 +99,9 @@ static void plan_refresh(struct of_store *store, struct of_entry *entry, oneflig
     of_entry_set_time(entry, OF_REFRESH_AT, of_time_add(expires_at, -lead));
 }
 
-OF_NOINLINE static void plan_first_refresh(struct of_store *store, struct of_entry *entry,
-                                           oneflight_duration ttl, struct of_life life)
+OF_NOINLINE OF_FLATTEN static void plan_first_refresh(struct of_store *store,
+                                                      struct of_entry *entry,
+                                                      oneflight_duration ttl, struct of_life life)
 {
     plan_refresh(store, entry,
                  life.prolongs == INT64_MIN

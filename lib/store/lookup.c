@@ -23,7 +23,7 @@ static bool search(struct of_store *store, struct of_reader *reader, of_pin *pin
     return true;
 }
 
-static struct of_found find_under_lock(struct of_store *store, const struct of_key *key)
+OF_NOINLINE static struct of_found find_under_lock(struct of_store *store, const struct of_key *key)
 {
     struct of_shard *shard = of_lock_slot(store, key->slot);
     struct of_found found = {of_shard_find(shard, key), NULL};
@@ -33,8 +33,8 @@ static struct of_found find_under_lock(struct of_store *store, const struct of_k
     return found;
 }
 
-struct of_found of_lookup_in_full(struct of_store *store, struct of_reader *reader,
-                                  const struct of_key *key)
+OF_FLATTEN struct of_found of_lookup_in_full(struct of_store *store, struct of_reader *reader,
+                                             const struct of_key *key)
 {
     if (!reader)
         return find_under_lock(store, key);

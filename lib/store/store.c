@@ -181,7 +181,8 @@ OF_NOINLINE static void drop_attachments(struct of_store *store, struct of_shard
 OF_INLINE void retire(struct of_store *store, struct of_shard *shard, struct of_entry *entry,
                       size_t charge, int why, struct of_change *change) OF_REQUIRES(of_shard_lock)
 {
-    if (of_unlikely(entry->flags & (OF_TAGS | OF_FAILURE)))
+    if (of_unlikely(entry->flags & (OF_TAGS | OF_FAILURE)) &&
+        (entry->flags & OF_TAGS || of_entry_failure(entry)))
         drop_attachments(store, shard, entry);
     if (atomic_load_explicit(&store->reports_removals, memory_order_relaxed) && why != UNREPORTED &&
         of_is_value(entry) && !of_store_closed(store)) {
