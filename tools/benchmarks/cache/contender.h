@@ -58,10 +58,11 @@ struct contender {
     struct tally (*get_each)(void *cache, const struct key *keys, size_t count);
 };
 
-extern const struct contender oneflight_contender, shielded_contender, idle_contender,
-    cost_contender, objects_contender, request_contender, mixed_contender, many_8_contender,
-    many_32_contender, many_1000_contender, cpp_contender, mutex_lru_contender, ttl_lru_contender,
-    hyper_clock_contender, hyper_clock_mixed_contender, rocksdb_lru_contender, tbb_contender;
+extern const struct contender oneflight_contender, shielded_contender, origin_contender,
+    idle_contender, cost_contender, objects_contender, request_contender, mixed_contender,
+    many_8_contender, many_32_contender, many_1000_contender, cpp_contender, mutex_lru_contender,
+    ttl_lru_contender, hyper_clock_contender, hyper_clock_mixed_contender, rocksdb_lru_contender,
+    tbb_contender;
 
 #ifdef __cplusplus
 }

@@ -31,11 +31,12 @@ static const char usage[] =
 
 static const struct contender *const contenders[] = {
     &oneflight_contender,   &shielded_contender,
-    &idle_contender,        &cost_contender,
-    &objects_contender,     &request_contender,
-    &mixed_contender,       &many_8_contender,
-    &many_32_contender,     &many_1000_contender,
-    &ttl_lru_contender,     &mutex_lru_contender,
+    &origin_contender,      &idle_contender,
+    &cost_contender,        &objects_contender,
+    &request_contender,     &mixed_contender,
+    &many_8_contender,      &many_32_contender,
+    &many_1000_contender,   &ttl_lru_contender,
+    &mutex_lru_contender,
 #ifdef BENCH_PEERS
     &cpp_contender,         &tbb_contender,
 #endif

@@ -66,6 +66,13 @@ static void *create_shielded(size_t max_entries)
     return bench_cache_new(&options);
 }
 
+static void *create_with_origin(size_t max_entries)
+{
+    oneflight_options options = bench_options(max_entries);
+    require_ok(oneflight_origin_new(NULL, &options.origin), "oneflight_origin_new");
+    return bench_cache_new(&options);
+}
+
 static void *create_idle(size_t max_entries)
 {
     oneflight_options options = bench_options(max_entries);
@@ -176,6 +183,7 @@ static struct tally get_by_1000(void *cache, const struct key *keys, size_t coun
 
 const struct contender oneflight_contender = {"oneflight", create, get_each};
 const struct contender shielded_contender = {"shielded", create_shielded, get_each};
+const struct contender origin_contender = {"origin", create_with_origin, get_each};
 const struct contender idle_contender = {"idle", create_idle, get_each};
 const struct contender cost_contender = {"cost", create_by_cost, get_each};
 const struct contender objects_contender = {"objects", create_for_objects, get_each};

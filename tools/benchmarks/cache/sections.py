@@ -26,6 +26,7 @@ COUNTED_GETS = {
     "mixed": ("The same under max_bytes, with mixed sizes", "misses", "mixed"),
     "objects": ("The same with objects", "misses", "objects"),
     "shielded": ("The same with refresh, stale windows and limits", "misses", "shielded"),
+    "origin": ("The same with an origin below its limit", "misses", "origin"),
     "hit": ("A hit and its release", "hits", "oneflight"),
     "many": ("The same in a get_many of 8", "hits", "many-8"),
 }
@@ -126,6 +127,8 @@ class Bench:
         for name in self.flags.gets:
             row, kind, way = COUNTED_GETS[name]
             for cache in self.chosen("oneflight", RELEASE):
+                if (name, cache) == ("origin", RELEASE):
+                    continue  # That release has no origins.
                 table.add(row, cache, self.workers.count(cache, kind, way)["instructions"])
         yield table
 
