@@ -40,8 +40,8 @@ enum effort { CI, DEEP, TIMED };
 static const struct {
     uint64_t exhaustive_runs, random_runs; /* for each written scenario, at most */
     uint64_t generated;                    /* scenarios for each generator */
-} efforts[] = {[CI] = {80000, 1000, 4000},
-               [DEEP] = {700000, 10000, 40000},
+} efforts[] = {[CI] = {200000, 1000, 4000},
+               [DEEP] = {1750000, 10000, 40000},
                [TIMED] = {UINT64_MAX, UINT64_MAX, UINT64_MAX}};
 
 /* Its scenarios are called NAME-SEED. */
@@ -133,11 +133,11 @@ static void work(size_t job, struct progress *progress, double seconds)
     }
     begin(progress, job_name(job));
     /* A large scenario gets further with random schedules. */
-    uint64_t factor = !timed && scenario_is_large(job_name(job)) ? 4 : 1;
-    search_exhaustively(efforts[options.effort].exhaustive_runs / factor);
+    bool large = !timed && scenario_is_large(job_name(job));
+    search_exhaustively(efforts[options.effort].exhaustive_runs / (large ? 10 : 1));
     if (timed)
         search_until(start + seconds);
-    search_randomly(options.seed, efforts[options.effort].random_runs * factor);
+    search_randomly(options.seed, efforts[options.effort].random_runs * (large ? 4 : 1));
 }
 
 /* ---- In the parent ---- */

@@ -334,7 +334,7 @@ const struct scenario scenarios[] = {
 
     /* Writes against loads that have not started, and the loads of one key */
     {"revive", "manual nonblocking max_loads=1: async b pending, async a, invalidate a; async a "
-               "tagged | finish b; for_each"},
+               "tagged; finish b | invalidate_tag, async a; for_each"},
     {"revive-written", "manual nonblocking max_loads=1: async b pending, async a; finish b | set a "
                        "ttl=-1, async a; peek a"},
     {"revive-keeps", "manual nonblocking max_loads=1 stale_if_error=8: set a, expire a, async b "
@@ -345,7 +345,7 @@ const struct scenario scenarios[] = {
      "manual nonblocking: async a pending, invalidate a, async a pending, invalidate a, async a "
      "pending, invalidate a, async a pending, invalidate a; async a | finish a; async a"},
     {"stuck-key", "manual nonblocking load_timeout=2: async a pending, advance 2, async a pending; "
-                  "advance 2; async a; advance 1; advance 1 | async a; peek a"},
+                  "advance 2; advance 1; async a; advance 1 | async a; peek a"},
     {"stuck-key-recovers", "manual nonblocking load_timeout=2: async a pending, advance 2, async a "
                            "pending; advance 2; async a | finish a"},
     {"stuck-key-leaves-permit", "manual nonblocking load_timeout=2 max_loads=2: async a pending; "

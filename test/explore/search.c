@@ -17,7 +17,7 @@
 enum {
     MAX_BRANCHES = 4096,
     MAX_BOUND = 6,
-    MARGIN = 64, /* one more preemption makes about 20 times the schedules, and at times more */
+    MARGIN = 160, /* one more preemption makes about 20 times the schedules, and at times more */
     MAX_DEPTH = 6,
     REPLAY_EVERY = 64,
     HANG_SECONDS = 120,

@@ -310,7 +310,8 @@ bool end_unstarted(const struct move *move)
     const struct model *model = move->model;
     const struct model_load *load = load_of(move);
     bool in_queue = load->waiting || load->intercepted;
-    bool down = model->pausing || most(model->rested_at, load->led_at) < model->perhaps_down_until;
+    /* The thread that serves the queue may have read the clock before this load was led. */
+    bool down = model->pausing || model->rested_at < model->perhaps_down_until;
     /* The model does not follow which writes beat a solo load. */
     bool solo_unwanted = load->solo && load->waiting && model->calls[move->index].stage != WAITING;
     bool allowed[REFUSALS] = {[DROPPED] = load->dropped || solo_unwanted,
