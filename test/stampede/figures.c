@@ -142,3 +142,23 @@ Test(figures, percentiles_cover_every_request_whatever_its_outcome)
     cr_expect_eq(figures->expiries, 0);
     figures_free(figures);
 }
+
+Test(figures, recovery_lasts_from_the_clear_to_the_last_failed_request)
+{
+    static const struct {
+        size_t failed;
+        int64_t recovery;
+    } cases[] = {{19, 0}, {20, 5}, {49, 150}, {107, 440}, {108, NEVER}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct request requests[2 * SLICES] = {0};
+        requests[cases[i].failed].outcome = REQUEST_FAILED;
+        struct record record = {
+            .requests = requests, .request_count = 2 * SLICES, .cleared_at = 20};
+        struct figures *figures = figures_new(&record, yardsticks);
+        cr_expect_eq(figures->value[RECOVERY], cases[i].recovery, "case %zu", i);
+        for (size_t slice = 0; slice < SLICES; slice++)
+            cr_expect_eq(figures->series[FAILED_PERCENT][slice],
+                         slice == cases[i].failed / 2 ? 50 : 0);
+        figures_free(figures);
+    }
+}

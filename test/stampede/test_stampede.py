@@ -103,6 +103,24 @@ class Scenarios(StampedeTest):
         self.assertLess(runs["default"]["queries"], runs["recency"]["queries"])
         self.assertLess(runs["cost"]["sqlite_steps"], runs["default"]["sqlite_steps"])
 
+    def test_an_overload_piles_queries_up_unless_there_is_an_origin(self):
+        picture = self.folder / "picture.svg"
+        # After the clear nearly all keys miss within 25 ms, and their queries take 2 s. That
+        # is eight times the timeout, and a slow machine only makes it more.
+        runs = self.runs("--scenario=overload", "--rate=100000", "--duration=0.03",
+                         f"--svg={picture}")
+        self.assertEqual(list(runs), ["no-limit", "origin", "merged"])
+        self.assertGreater(runs["no-limit"]["failed_requests"], 0)
+        self.assertNotEqual(runs["no-limit"]["recovery_ms"], 0)
+        for name in "origin", "merged":
+            self.assertLess(runs[name]["peak_concurrent_queries"],
+                            runs["no-limit"]["peak_concurrent_queries"])
+        self.assertLess(runs["merged"]["queries"], runs["no-limit"]["queries"])
+        texts = [text.text for text in ElementTree.parse(picture).findall(".//{*}text")]
+        self.assertEqual([text for text in texts if text.startswith("Failed gets")],
+                         [f"Failed gets: {run['failed_requests']} of 3000" for run in runs.values()])
+        self.assertEqual(list(self.folder.iterdir()), [picture])
+
 
 class CommandLine(StampedeTest):
     def setUp(self):
@@ -142,6 +160,7 @@ class CommandLine(StampedeTest):
             (["--duration=nan"], "--duration must be"),
             (["--rate=1000000", "--duration=600"], "--rate times --duration"),
             (["--scenario=flood"], "not 'flood'"),
+            (["--scenario=overload", *self.own()], "takes no --database"),
             (["shop.db"], "unexpected argument 'shop.db'"),
             (["--database=shop.db"], "--database needs --query"),
             (["--query=SELECT ?"], "--query needs --database"),

@@ -1,5 +1,7 @@
+/* Runs the sample's query or the user's on a pool of SQLite connections, and logs each one. */
 #include "database.h"
 
+#include "connection.h"
 #include "sample.h"
 #include "util.h"
 
@@ -14,7 +16,6 @@
 enum {
     SPARE_CONNECTIONS = 8, /* refreshes run beside the request threads */
     STEPS_BETWEEN_DEADLINE_CHECKS = 10000,
-    BUSY_TIMEOUT_MS = 1000,
     MAX_ANSWER_MIB = 16,
 };
 
@@ -40,26 +41,6 @@ static int past_deadline(void *context)
     return now() >= database->deadline;
 }
 
-static sqlite3 *connect_read_only(struct database *database, const char *path)
-{
-    sqlite3 *connection;
-    int status =
-        sqlite3_open_v2(path, &connection, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
-    if (status == SQLITE_OK) {
-        sqlite3_busy_timeout(connection, BUSY_TIMEOUT_MS);
-        /* Mapped pages are shared by all the connections. The SELECT makes SQLite read the file. */
-        status = sqlite3_exec(connection,
-                              "PRAGMA mmap_size = 268435456; SELECT 1 FROM sqlite_master LIMIT 1",
-                              NULL, NULL, NULL);
-    }
-    if (status != SQLITE_OK)
-        errx(EXIT_FAILURE, "%s: %s", database->name,
-             status == SQLITE_CANTOPEN ? strerror(sqlite3_system_errno(connection))
-                                       : sqlite3_errmsg(connection));
-    sqlite3_progress_handler(connection, STEPS_BETWEEN_DEADLINE_CHECKS, past_deadline, database);
-    return connection;
-}
-
 static sqlite3_stmt *prepare(sqlite3 *connection, const char *query)
 {
     sqlite3_stmt *statement, *second;
@@ -79,7 +60,7 @@ static sqlite3_stmt *prepare(sqlite3 *connection, const char *query)
     return statement;
 }
 
-/* Absolute, so that SQLite takes no name for a URI or for ":memory:". */
+/* The path is made absolute, so that SQLite cannot take it for a URI or for ":memory:". */
 static char *user_path_new(const char *name)
 {
     char *path = realpath(name, NULL);
@@ -128,9 +109,12 @@ struct database *database_new(const struct settings *settings)
     database->name = sample ? "the sample database" : settings->database;
     database->idle_count = (size_t)settings->threads + SPARE_CONNECTIONS;
     database->idle = array_new(database->idle_count, sizeof *database->idle);
-    for (size_t i = 0; i < database->idle_count; i++)
-        database->idle[i] =
-            prepare(connect_read_only(database, path), sample ? sample_query : settings->query);
+    for (size_t i = 0; i < database->idle_count; i++) {
+        sqlite3 *connection = connect_read_only(path, database->name);
+        sqlite3_progress_handler(connection, STEPS_BETWEEN_DEADLINE_CHECKS, past_deadline,
+                                 database);
+        database->idle[i] = prepare(connection, sample ? sample_query : settings->query);
+    }
     if (sample)
         unlink(path); /* now, so that an interrupted run leaves nothing behind */
     free(path);
@@ -139,11 +123,8 @@ struct database *database_new(const struct settings *settings)
 
 void database_free(struct database *database)
 {
-    for (size_t i = 0; i < database->idle_count; i++) {
-        sqlite3 *connection = sqlite3_db_handle(database->idle[i]);
-        sqlite3_finalize(database->idle[i]);
-        sqlite3_close(connection);
-    }
+    for (size_t i = 0; i < database->idle_count; i++)
+        disconnect(database->idle[i]);
     pthread_cond_destroy(&database->returned);
     pthread_mutex_destroy(&database->mutex);
     free(database->idle);
@@ -222,17 +203,13 @@ static int fetch_rows(sqlite3_stmt *statement, struct answer *answer)
     return status;
 }
 
-/* A request causes one query at most, so the log has room. */
 static void log_locked(struct database *database, uint32_t key, enum event_kind kind,
                        oneflight_duration busy)
 {
-    struct record *record = database->record;
-    if (record)
-        record->events[record->event_count++] =
-            (struct event){now() - database->start, key, kind, busy};
+    record_event(database->record, (struct event){now() - database->start, key, kind, busy});
 }
 
-/* NULL if the database takes no queries. */
+/* Returns NULL during an outage and after the deadline. */
 static sqlite3_stmt *begin_query(struct database *database, uint32_t key)
 {
     sqlite3_stmt *statement = NULL;

@@ -7,14 +7,14 @@
 
 struct database;
 
-/* The rows of a query as text, or why there are none. Free `text`. */
+/* The rows of a query as text, or why it failed. The caller frees `text`. */
 struct answer {
     char *text;
     size_t size;
     char error[MESSAGE_SIZE];
 };
 
-/* What a query on the idle database takes. */
+/* How long queries take on the idle database. */
 struct probe {
     oneflight_duration hot, other;
     bool hot_is_empty;
@@ -27,20 +27,20 @@ void database_free(struct database *database);
 struct probe database_probe(struct database *database);
 
 /* Until the next call, queries are cut off at `deadline`, and logged to `record` unless that is
- * NULL. Ends an outage. No query may be running. */
+ * NULL. This also ends an outage. No query may be running. */
 void database_reset(struct database *database, struct record *record, int64_t start,
                     int64_t deadline);
 
-/* Makes some of the sample's queries cheap and some dear. No query may be running. */
+/* Makes some of the sample's queries cheap and some costly. No query may be running. */
 void database_mix_costs(struct database *database, bool mixed);
 
-/* Only ever moves forward, whatever the order of the calls. */
+/* The phase only moves forward, whatever the order of the calls. */
 enum outage_phase { OUTAGE_AHEAD, OUTAGE_NOW, OUTAGE_OVER };
 void database_advance_outage(struct database *database, enum outage_phase phase);
 
 bool database_query(struct database *database, uint32_t key, struct answer *answer);
 
-/* The first error that SQLite itself gave since the reset, or "". */
+/* Returns the first error that SQLite itself gave since the reset, or "". */
 const char *database_first_error(const struct database *database);
 
 #endif

@@ -1,6 +1,9 @@
+/* Counts the figures of a run from its requests and from the database's log. */
 #include "figures.h"
 
 #include "util.h"
+
+#include <math.h>
 
 static void raise_to(int64_t *most, int64_t value)
 {
@@ -24,7 +27,7 @@ static int by_key_and_time(const void *left, const void *right)
     return a->key != b->key ? compare(a->key, b->key) : compare(a->time, b->time);
 }
 
-/* By nearest rank. */
+/* This is the nearest-rank method. */
 static oneflight_duration percentile(const oneflight_duration *sorted, size_t count,
                                      uint64_t per_mille)
 {
@@ -49,6 +52,30 @@ static void count_requests(struct figures *figures, const struct record *record)
     figures->value[P99] = percentile(latencies, count, 990);
     figures->value[P999] = percentile(latencies, count, 999);
     free(latencies);
+}
+
+/* Requests fall due at even steps over the span, so the index of one tells its time. A run has not
+ * recovered if requests still fail in its last tenth. */
+static void count_failures(struct figures *figures, const struct record *record,
+                           oneflight_duration span)
+{
+    size_t count = record->request_count, recovered_at = record->cleared_at;
+    int64_t due[SLICES] = {0}, failed[SLICES] = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t slice = i * SLICES / count;
+        due[slice]++;
+        if (record->requests[i].outcome != REQUEST_SERVED) {
+            failed[slice]++;
+            recovered_at = i < record->cleared_at ? recovered_at : i + 1;
+        }
+    }
+    for (int slice = 0; slice < SLICES; slice++)
+        if (due[slice])
+            figures->series[FAILED_PERCENT][slice] =
+                (100 * failed[slice] + due[slice] - 1) / due[slice];
+    double share = (double)(recovered_at - record->cleared_at) / (double)count;
+    figures->value[RECOVERY] =
+        10 * recovered_at > 9 * count ? NEVER : llround(share * (double)span);
 }
 
 static bool is_attempt(const struct event *event)
@@ -116,7 +143,7 @@ static void count_expiries(struct figures *figures, const struct record *record,
     figures->expiries = expiries;
 }
 
-/* By the same rule, for every key. */
+/* This applies the rule of count_expiries to every key. */
 static void count_duplicates(struct figures *figures, const struct record *record,
                              oneflight_duration fresh_for)
 {
@@ -142,7 +169,7 @@ static void count_duplicates(struct figures *figures, const struct record *recor
     free(keys);
 }
 
-/* Covers the span, and any later second that has a query. */
+/* The seconds cover the span, and any later second that has a query. */
 static void count_seconds(struct figures *figures, const struct record *record,
                           oneflight_duration span)
 {
@@ -182,6 +209,7 @@ struct figures *figures_new(const struct record *record, struct yardsticks yards
 {
     struct figures *figures = array_new(1, sizeof *figures);
     count_requests(figures, record);
+    count_failures(figures, record, yardsticks.span);
     count_queries(figures, record, yardsticks.span);
     count_expiries(figures, record, yardsticks.fresh_for);
     count_duplicates(figures, record, yardsticks.fresh_for);

@@ -4,7 +4,7 @@
 
 #include "record.h"
 
-enum { SLICES = 60 };
+enum { SLICES = 60, NEVER = -1 };
 
 enum figure {
     REQUESTS,
@@ -25,15 +25,17 @@ enum figure {
     P999,
     BUSY_TIME,
     ELAPSED,
+    RECOVERY, /* from the clear to the last request that failed, or NEVER */
     FIGURE_COUNT
 };
 
-/* Each has a number for each slice of the run. */
+/* A series has a number for each slice of the run. */
 enum series {
     HOT_QUERIES_AT_ONCE,
     QUERIES_AT_ONCE,
     QUERIES_BEGUN,
     HOT_QUERIES_BEGUN,
+    FAILED_PERCENT, /* of the requests that fell due in the slice, rounded up */
     SERIES_COUNT
 };
 

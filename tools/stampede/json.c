@@ -1,3 +1,4 @@
+/* Prints the settings and the figures of all runs as JSON. */
 #include "report.h"
 #include "util.h"
 
@@ -22,15 +23,25 @@ static const char *const figure_names[FIGURE_COUNT] = {
     [P999] = "p999_ms",
     [BUSY_TIME] = "busy_ms",
     [ELAPSED] = "elapsed_ms",
+    [RECOVERY] = "recovery_ms",
 };
 
 static bool applies(int figure, enum trouble trouble)
 {
     if (figure == HOT_REQUESTS_WAITED || figure == DUPLICATE_QUERIES)
         return trouble == TROUBLE_STAMPEDE;
+    if (figure == RECOVERY)
+        return trouble == TROUBLE_OVERLOAD;
     if (figure == RESTORED)
         return trouble == TROUBLE_RESTART;
     return trouble == TROUBLE_OUTAGE || (figure != OUTAGE_ATTEMPTS && figure != MOST_ATTEMPTS);
+}
+
+static json_t *value_new(int figure, int64_t value)
+{
+    if (figure == RECOVERY && value == NEVER)
+        return json_null();
+    return figure >= P50 ? json_real(to_milliseconds(value)) : json_integer(value);
 }
 
 static json_t *counts_new(const int64_t *counts, size_t length)
@@ -52,9 +63,7 @@ static json_t *run_new(const struct comparison *comparison, int run,
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         int64_t value = figures->value[figure];
         if (applies(figure, comparison->trouble))
-            json_object_set_new(object, figure_names[figure],
-                                figure >= P50 ? json_real(to_milliseconds(value))
-                                              : json_integer(value));
+            json_object_set_new(object, figure_names[figure], value_new(figure, value));
     }
     json_object_set_new(object, "queries_by_second",
                         counts_new(figures->queries_by_second, figures->seconds));

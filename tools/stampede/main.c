@@ -7,21 +7,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static size_t choose_troubles(const char *name, enum trouble chosen[SCENARIO_COUNT])
+static size_t choose_troubles(const struct settings *settings, enum trouble chosen[SCENARIO_COUNT])
 {
+    const char *name = settings->scenario;
     size_t count = 0;
     for (unsigned trouble = 0; trouble < SCENARIO_COUNT; trouble++)
         if (strcmp(name, "all") == 0 || strcmp(name, scenarios[trouble].name) == 0)
             chosen[count++] = (enum trouble)trouble;
+    /* The overload merges loads, which the user's query for a single key cannot do. */
+    if (settings->database && count > 0 && chosen[count - 1] == TROUBLE_OVERLOAD && --count == 0)
+        errx(EXIT_USAGE, "--scenario overload has its own database, so it takes no --database");
     if (count == 0)
         errx(EXIT_USAGE,
-             "--scenario must be stampede, outage, cold-start, restart, eviction or all, not '%s'",
+             "--scenario must be stampede, outage, cold-start, restart, eviction, overload "
+             "or all, not '%s'",
              name);
     return count;
 }
 
-/* Opened ahead of the runs, so that a bad path is named at once. A slip of the hand must not cost
- * the user's database, nor a failed run an earlier picture. */
+/* The file is opened before the runs, so that a bad path is reported at once. It is not truncated
+ * yet, so that a failed run leaves an earlier picture alone. */
 static FILE *open_picture(const struct settings *settings)
 {
     struct stat picture, database;
@@ -48,14 +53,14 @@ int main(int argc, const char **argv)
 {
     const struct settings *settings = settings_parse(argc, argv);
     enum trouble troubles[SCENARIO_COUNT];
-    size_t count = choose_troubles(settings->scenario, troubles);
+    size_t count = choose_troubles(settings, troubles);
 
     struct database *database = database_new(settings);
     struct probe probe = database_probe(database);
     FILE *picture = settings->svg ? open_picture(settings) : NULL;
     if (probe.hot_is_empty)
         warnx("the query finds no row for the hot key '%s'; see --hot-key", settings->hot_key);
-    if (!settings->json)
+    if (!settings->json && troubles[0] != TROUBLE_OVERLOAD)
         text_print_database(settings, probe);
 
     struct comparison *comparisons[SCENARIO_COUNT];

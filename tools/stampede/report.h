@@ -1,4 +1,4 @@
-/* The three forms of output. */
+/* The three forms of output: text for a terminal, JSON, and a picture. */
 #ifndef STAMPEDE_REPORT_H
 #define STAMPEDE_REPORT_H
 

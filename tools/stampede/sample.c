@@ -1,3 +1,4 @@
+/* Writes the sample database, and defines its query. */
 #include "sample.h"
 
 #include "util.h"

@@ -5,11 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { SAMPLE_ORDERS = 100000 };
+
 /* ?1 is the key. Key 1 sums up all the orders, and any other key ?2 of them. */
 extern const char sample_query[];
 
-/* A fiftieth of the orders. In the mix, 80% of the keys have a tenth of that, and 5% ten times as
- * many. */
+/* Returns how many orders the key's query reads, which is a fiftieth of them. With `mixed`, 80% of
+ * the keys read a tenth of that, and 5% ten times as many. */
 int sample_orders(uint32_t key, bool mixed);
 
 /* Writes a temporary file and returns its path, which the caller unlinks and frees. */

@@ -1,5 +1,7 @@
+/* Defines the scenarios, and makes the runs of one. */
 #include "scenario.h"
 
+#include "overload.h"
 #include "util.h"
 
 #include <math.h>
@@ -26,9 +28,14 @@ const struct scenario scenarios[SCENARIO_COUNT] = {
                          10000,
                          QUERIES_BEGUN},
     [TROUBLE_EVICTION] = {"eviction",
-                          "Eviction: not all keys fit, and some queries are dear",
+                          "Eviction: not all keys fit, and some queries are costly",
                           {"recency", "default", "cost"},
                           10000,
+                          QUERIES_AT_ONCE},
+    [TROUBLE_OVERLOAD] = {"overload",
+                          "Overload: the cache is emptied, and SQLite cannot take the misses",
+                          {"no-limit", "origin", "merged"},
+                          1000,
                           QUERIES_AT_ONCE},
 };
 
@@ -72,6 +79,8 @@ static void set_up_cache(struct traffic *traffic, int run)
         options->eviction = policies[run];
         traffic->plain = false;
         break;
+    case TROUBLE_OVERLOAD: /* overload_run makes its own cache */
+        break;
     }
 }
 
@@ -83,6 +92,8 @@ struct comparison *scenario_run(enum trouble trouble, const struct settings *set
     if (trouble != TROUBLE_COLD_START)
         comparison->span = from_seconds(settings->duration);
 
+    size_t keys = scenario_keys(trouble, settings);
+    struct one_core *one_core = trouble == TROUBLE_OVERLOAD ? one_core_new(keys) : NULL;
     struct record *records[RUN_COUNT];
     struct yardsticks yardsticks[RUN_COUNT];
     for (int run = 0; run < RUN_COUNT; run++) {
@@ -90,13 +101,15 @@ struct comparison *scenario_run(enum trouble trouble, const struct settings *set
             .settings = settings,
             .database = database,
             .trouble = trouble,
-            .keys = scenario_keys(trouble, settings),
+            .keys = keys,
             .options = ONEFLIGHT_OPTIONS_INIT,
             .label = scenarios[trouble].run_names[run],
         };
         set_up_cache(&traffic, run);
-        records[run] = traffic_run(&traffic);
-        if (*database_first_error(database))
+        records[run] =
+            one_core ? overload_run(one_core, (enum protection)run, keys, settings, traffic.label)
+                     : traffic_run(&traffic);
+        if (!one_core && *database_first_error(database))
             warnx("a query of the %s run failed: %s", traffic.label,
                   database_first_error(database));
 
@@ -106,6 +119,8 @@ struct comparison *scenario_run(enum trouble trouble, const struct settings *set
         if (trouble == TROUBLE_COLD_START && records[run]->elapsed > comparison->span)
             comparison->span = records[run]->elapsed;
     }
+    if (one_core)
+        one_core_free(one_core);
 
     for (int run = 0; run < RUN_COUNT; run++) {
         yardsticks[run].span = comparison->span;

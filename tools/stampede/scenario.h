@@ -1,5 +1,6 @@
-/* A scenario sends the same traffic through a plain cache, through oneflight, and through oneflight
- * with the options that answer its trouble; or through oneflight with each eviction policy. */
+/* A scenario makes three runs with the same requests. Most compare a plain cache, oneflight, and
+ * oneflight with the options that answer their trouble. The eviction and the overload compare three
+ * sets of options. */
 #ifndef STAMPEDE_SCENARIO_H
 #define STAMPEDE_SCENARIO_H
 
@@ -7,7 +8,7 @@
 #include "traffic.h"
 
 enum { RUN_PLAIN, RUN_ONEFLIGHT, RUN_REMEDY, RUN_COUNT };
-enum { SCENARIO_COUNT = TROUBLE_EVICTION + 1 };
+enum { SCENARIO_COUNT = TROUBLE_OVERLOAD + 1 };
 
 struct scenario {
     const char *name, *title;
@@ -26,7 +27,7 @@ struct comparison {
 };
 
 size_t scenario_keys(enum trouble trouble, const struct settings *settings);
-/* The entries that fit in the eviction scenario. */
+/* Returns how many entries fit in the eviction scenario. */
 size_t scenario_capacity(const struct settings *settings);
 
 struct comparison *scenario_run(enum trouble trouble, const struct settings *settings,

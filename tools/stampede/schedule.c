@@ -1,3 +1,4 @@
+/* Draws the keys of the requests. */
 #include "schedule.h"
 
 #include "util.h"
@@ -11,7 +12,8 @@ static uint32_t other_key(double random, size_t choices)
     return HOT_KEY + 1 + (uint32_t)(random * (double)choices);
 }
 
-/* From 0 to choices - 1, by inverting the integral of x^-ZIPF_EXPONENT from 1 to choices + 1. */
+/* Returns a rank from 0 to choices - 1. It inverts the integral of x^-ZIPF_EXPONENT from 1 to
+ * choices + 1. */
 static uint32_t zipf_rank(double random, size_t choices)
 {
     double power = 1 - ZIPF_EXPONENT, whole = pow((double)choices + 1, power) - 1;
@@ -25,6 +27,7 @@ static uint32_t key_of(size_t request, enum trouble trouble, size_t keys, double
     case TROUBLE_STAMPEDE:
         break;
     case TROUBLE_OUTAGE:
+    case TROUBLE_OVERLOAD:
         return other_key(erand48(state), keys);
     case TROUBLE_COLD_START:
         return (uint32_t)request;

@@ -15,12 +15,17 @@ enum trouble {
     TROUBLE_COLD_START,
     /* Keys are asked for by Zipf's law, from the hot one down, and the cache has just been made. */
     TROUBLE_RESTART,
-    /* Likewise, but without the hot key. Few keys fit, and some of the queries are dear. */
-    TROUBLE_EVICTION
+    /* Keys follow Zipf's law without the hot one. Few of them fit, and some queries are costly. */
+    TROUBLE_EVICTION,
+    /* All keys are equally popular and start out cached, and then the cache is cleared. */
+    TROUBLE_OVERLOAD
 };
 
-/* A record with its requests' keys, which are the same for the same arguments, and room for the
- * events. */
+/* Every run of a scenario has SEED, and so the same keys in the same order. The process that comes
+ * before a warm restart has EARLIER_SEED. */
+enum { SEED = 1, EARLIER_SEED = 2 };
+
+/* Returns a record that has the keys of its requests, and room for the events. */
 struct record *record_new(enum trouble trouble, size_t keys, const struct settings *settings,
                           unsigned short seed);
 void record_free(struct record *record);

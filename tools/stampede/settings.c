@@ -1,3 +1,4 @@
+/* Parses the command line, and checks the ranges of its numbers. */
 #include "settings.h"
 
 #include "util.h"
@@ -41,8 +42,10 @@ static struct poptOption traffic_flags[] = {
     {"threads", 0, INTEGER, &settings.threads, THREADS, "threads that serve them", "N"},
     {"hot-share", 0, REAL, &settings.hot_share, SHARE, "share that is for the hot key", "0..1"},
     {"keys", 0, POPT_ARG_INT, &settings.keys, KEYS,
-     "distinct keys (default: 200 in the stampede and the outage, or else 10000)", "N"},
-    {"duration", 0, REAL, &settings.duration, SECONDS, "length of each run", "SECONDS"},
+     "distinct keys (default: 200 in the stampede and the outage, 1000 in the overload, or else "
+     "10000)",
+     "N"},
+    {"duration", 0, REAL, &settings.duration, SECONDS, "length of each run; a cold start ends with its last key", "SECONDS"},
     {"drain", 0, REAL, &settings.drain, SECONDS,
      "time after that for late requests, before they are abandoned", "SECONDS"},
     POPT_TABLEEND,
@@ -72,9 +75,9 @@ static struct poptOption database_flags[] = {
 
 static const struct poptOption flags[] = {
     {"scenario", 0, POPT_ARG_STRING, &settings.scenario, 0,
-     "stampede (the default), outage, cold-start, restart, eviction or all", "NAME"},
+     "stampede (the default), outage, cold-start, restart, eviction, overload or all", "NAME"},
     {"json", 0, POPT_ARG_NONE, &settings.json, 0, "print the figures as JSON", NULL},
-    {"svg", 0, POPT_ARG_STRING, &settings.svg, 0, "also draw the queries a second", "FILE"},
+    {"svg", 0, POPT_ARG_STRING, &settings.svg, 0, "also draw a picture of the runs", "FILE"},
     {"help", 'h', POPT_ARG_NONE, NULL, HELP, "show this help", NULL},
     {NULL, 0, POPT_ARG_INCLUDE_TABLE, traffic_flags, 0, "Traffic:", NULL},
     {NULL, 0, POPT_ARG_INCLUDE_TABLE, cache_flags, 0, "Cache:", NULL},
@@ -96,7 +99,7 @@ static void check_ranges(const struct poptOption *table, int kind)
     }
 }
 
-/* In "--rate fast" popt blames the second word alone. */
+/* For "--rate fast" popt reports only the second word, so this looks for the flag before it. */
 static void refuse(const char **argv, const char *word, int error)
 {
     bool is_value = error == POPT_ERROR_BADNUMBER || error == POPT_ERROR_OVERFLOW;

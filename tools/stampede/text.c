@@ -1,3 +1,5 @@
+/* Prints each scenario for a terminal: an introduction, a chart and a table. */
+#include "overload.h"
 #include "report.h"
 #include "util.h"
 
@@ -21,7 +23,7 @@ static const char *style(const char *escape)
     return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) ? escape : "";
 }
 
-/* Returned by value, so that several can be arguments of one printf. */
+/* A cell is returned by value, so that several can be arguments of one printf. */
 struct cell {
     char text[48];
 };
@@ -41,7 +43,9 @@ static struct cell milliseconds(oneflight_duration duration)
 {
     struct cell cell;
     double ms = to_milliseconds(duration);
-    if (ms < 10)
+    if (duration == NEVER)
+        snprintf(cell.text, sizeof cell.text, "never");
+    else if (ms < 10)
         snprintf(cell.text, sizeof cell.text, "%.*f ms", ms < 1 ? 2 : 1, ms);
     else
         snprintf(cell.text, sizeof cell.text, "%.20s ms", grouped((int64_t)ms).text);
@@ -76,6 +80,14 @@ static void print_legend_line(enum trouble trouble, int run)
 static void print_traffic(enum trouble trouble, const struct settings *settings)
 {
     struct cell keys = grouped((int64_t)scenario_keys(trouble, settings));
+    if (trouble == TROUBLE_OVERLOAD) {
+        printf("For %g s, %s requests a second ask for %s keys. A load may take %s.\n"
+               "SQLite has one core, and a query takes %s. The cache is cleared after %.3g s.\n",
+               settings->duration, grouped(settings->rate).text, keys.text,
+               milliseconds(OVERLOAD_TIMEOUT).text, milliseconds(ONE_CORE_QUERY_TIME).text,
+               settings->duration / OVERLOAD_CALM_PART);
+        return;
+    }
     printf("%d threads serve %s requests a second", settings->threads,
            grouped(settings->rate).text);
     if (trouble == TROUBLE_COLD_START)
@@ -102,8 +114,14 @@ static void print_meaning(enum trouble trouble, int run, const struct settings *
     static const char *const policies[RUN_COUNT] = {"evicts what was read longest ago",
                                                     "aims for the fewest queries",
                                                     "aims for the least time in queries"};
+    static const char *const protections[RUN_COUNT] = {
+        "oneflight, where each key that misses is queried at once",
+        "with an origin, which learns how many queries SQLite can take",
+        "with max_batch_size too, so that loads which wait share a query"};
     if (trouble == TROUBLE_EVICTION)
         puts(policies[run]);
+    else if (trouble == TROUBLE_OVERLOAD)
+        puts(protections[run]);
     else if (run == RUN_PLAIN)
         puts("get; on a miss, query the database and set");
     else if (run == RUN_ONEFLIGHT)
@@ -145,7 +163,8 @@ static const struct row {
 } rows[] = {
     {"Hot-key queries in all", HOT_QUERIES, IN(STAMPEDE), false},
     {"Values restored", RESTORED, IN(RESTART), false},
-    {"Failed requests", FAILED_REQUESTS, IN(OUTAGE), true},
+    {"Failed requests", FAILED_REQUESTS, IN(OUTAGE) | IN(OVERLOAD), true},
+    {"Time to recover", RECOVERY, IN(OVERLOAD), false},
     {"Queries during the outage", OUTAGE_ATTEMPTS, IN(OUTAGE), false},
     {"Most for one key in error_ttl", MOST_ATTEMPTS, IN(OUTAGE), false},
     {"Most queries at once", PEAK_QUERIES, EVERYWHERE, false},
@@ -220,18 +239,19 @@ static void print_seconds(const struct comparison *comparison)
 
 /* ---- The chart ---- */
 
-/* Rounds up, so that a single query shows beside a hundred. */
+/* The height is rounded up, so that a single query shows beside a hundred. */
 static int64_t bar_height(int64_t value, int64_t top)
 {
     return (value * CHART_ROWS * EIGHTHS + top - 1) / top;
 }
 
 /* All runs have the same scale. Each takes only the rows that it reaches. */
-static void print_bars(const struct comparison *comparison, int run, int64_t top)
+static void print_bars(const struct comparison *comparison, enum series charted, int run,
+                       int64_t top)
 {
     static const char *const blocks[EIGHTHS + 1] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     const struct scenario *scenario = &scenarios[comparison->trouble];
-    const int64_t *values = comparison->runs[run]->series[scenario->charted];
+    const int64_t *values = comparison->runs[run]->series[charted];
     for (int64_t row = (bar_height(largest(values, SLICES), top) - 1) / EIGHTHS; row >= 0; row--) {
         printf("  %s%-*s%s %s│%s%s", style(run_colours[run]), NAME_WIDTH,
                row == 0 ? scenario->run_names[run] : "", style(NORMAL), style(DIM), style(NORMAL),
@@ -244,9 +264,8 @@ static void print_bars(const struct comparison *comparison, int run, int64_t top
     }
 }
 
-static void print_chart(const struct comparison *comparison)
+static void print_chart(const struct comparison *comparison, enum series charted)
 {
-    enum series charted = scenarios[comparison->trouble].charted;
     int64_t top = 1;
     for (int run = 0; run < RUN_COUNT; run++) {
         int64_t most = largest(comparison->runs[run]->series[charted], SLICES);
@@ -255,13 +274,15 @@ static void print_chart(const struct comparison *comparison)
     printf("  %s", style(BOLD));
     if (charted == QUERIES_BEGUN)
         printf("Queries sent in each %s", milliseconds(comparison->span / SLICES).text);
+    else if (charted == FAILED_PERCENT)
+        printf("Failed requests, in percent");
     else
         printf("%s running at once", charted == QUERIES_AT_ONCE ? "Queries" : "Hot-key queries");
     printf("%s %s(full height: %s)%s\n", style(NORMAL), style(DIM), grouped(top).text,
            style(NORMAL));
 
     for (int run = 0; run < RUN_COUNT; run++) {
-        print_bars(comparison, run, top);
+        print_bars(comparison, charted, run, top);
         printf("  %*s %s%s", NAME_WIDTH, "", style(DIM), run + 1 < RUN_COUNT ? "├" : "└");
         for (int slice = 0; slice < SLICES; slice++)
             fputs("─", stdout);
@@ -273,7 +294,9 @@ static void print_chart(const struct comparison *comparison)
 
 void text_print_comparison(const struct comparison *comparison)
 {
-    print_chart(comparison);
+    if (comparison->trouble == TROUBLE_OVERLOAD)
+        print_chart(comparison, FAILED_PERCENT);
+    print_chart(comparison, scenarios[comparison->trouble].charted);
     if (comparison->trouble == TROUBLE_STAMPEDE)
         print_expiries(comparison);
     if (comparison->trouble == TROUBLE_RESTART)

@@ -1,5 +1,7 @@
+/* Warms a run's cache as its scenario asks, and serves the requests on a pool of threads. */
 #include "traffic.h"
 
+#include "pace.h"
 #include "util.h"
 
 #include <errno.h>
@@ -9,9 +11,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-/* Every run of a scenario gets the same keys in the same order. */
-enum { SEED = 1, EARLIER_SEED = 2 };
 
 struct run {
     const struct traffic *traffic;
@@ -72,19 +71,7 @@ static bool serve(const struct run *run, struct request *request)
 
 /* ---- The schedule ---- */
 
-static oneflight_duration due_after(const struct run *run, size_t request)
-{
-    return (int64_t)request * ONEFLIGHT_SECOND / run->traffic->settings->rate;
-}
-
-static void sleep_until(int64_t time)
-{
-    struct timespec until = {time / ONEFLIGHT_SECOND, time % ONEFLIGHT_SECOND};
-    while (now() < time)
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-}
-
-/* By request and not by time, so that even a stalled machine has its outage. */
+/* The phase goes by the request and not by the time, so even a stalled machine has its outage. */
 static enum outage_phase outage_phase_of(size_t request, size_t count)
 {
     size_t quarter = 4 * request / count;
@@ -102,7 +89,7 @@ static void *serve_requests(void *argument)
 
     for (size_t i; (i = atomic_fetch_add(&run->next_request, 1)) < count;) {
         struct request *request = &run->record->requests[i];
-        int64_t due = run->start + due_after(run, i);
+        int64_t due = run->start + due_after(run->traffic->settings, i);
         request->queued = i >= threads && now() > due;
         sleep_until(due);
         if (run->traffic->trouble == TROUBLE_OUTAGE)
@@ -129,17 +116,13 @@ static void preload(const struct run *run, uint32_t key, int64_t deadline)
     errx(EXIT_FAILURE, "the query failed: %s", database_first_error(run->traffic->database));
 }
 
-static oneflight_cache *cache_new(const struct traffic *traffic)
+static oneflight_cache *cache_for(const struct traffic *traffic)
 {
     oneflight_options options = traffic->options;
     options.loader = load_from_database;
     options.loader_context = traffic->database;
     options.load_timeout = ONEFLIGHT_FOREVER; /* the database has the deadline */
-    oneflight_cache *cache;
-    oneflight_status status = oneflight_new(&options, &cache);
-    if (status != ONEFLIGHT_OK)
-        errx(EXIT_FAILURE, "cannot create the cache: %s", oneflight_strerror(status));
-    return cache;
+    return cache_new(&options);
 }
 
 /* Another cache serves as many requests, without pauses, and hands its values on in a snapshot. */
@@ -148,7 +131,7 @@ static void restore_earlier_cache(const struct run *run, int64_t deadline)
     const struct traffic *traffic = run->traffic;
     const struct run earlier = {
         .traffic = traffic,
-        .cache = cache_new(traffic),
+        .cache = cache_for(traffic),
         .record = record_new(traffic->trouble, traffic->keys, traffic->settings, EARLIER_SEED)};
     for (size_t i = 0; i < earlier.record->request_count && now() < deadline; i++)
         serve(&earlier, &earlier.record->requests[i]);
@@ -182,35 +165,21 @@ static void warm_up(const struct run *run, int64_t deadline)
 
 static void show_progress(struct run *run)
 {
-    enum { WIDTH = 30 };
+    const struct traffic *traffic = run->traffic;
     size_t count = run->record->request_count;
     for (size_t taken; (taken = atomic_load(&run->next_request)) < count;) {
-        char bar[WIDTH + 1] = "";
-        memset(bar, '#', taken * WIDTH / count);
-        oneflight_duration behind = now() - run->start - due_after(run, taken);
-        fprintf(stderr, "\r%-14s [%-*s] %3zu%%", run->traffic->label, WIDTH, bar,
-                taken * 100 / count);
-        if (behind > 50 * ONEFLIGHT_MILLISECOND)
-            fprintf(stderr, "  %.0f ms behind", to_milliseconds(behind));
-        fputs("\033[K", stderr);
+        progress_show(traffic->label, taken, count,
+                      now() - run->start - due_after(traffic->settings, taken));
         sleep_until(now() + 100 * ONEFLIGHT_MILLISECOND);
     }
-    fputs("\r\033[K", stderr);
-}
-
-/* Closing the cache would drop those that have not started, and their queries from the count. */
-static void await_refreshes(oneflight_cache *cache)
-{
-    oneflight_stats stats = ONEFLIGHT_STATS_INIT;
-    while (oneflight_get_stats(cache, &stats) == ONEFLIGHT_OK && stats.unfinished > 0)
-        sleep_until(now() + ONEFLIGHT_MILLISECOND);
+    progress_erase();
 }
 
 struct record *traffic_run(const struct traffic *traffic)
 {
     const struct settings *settings = traffic->settings;
     struct run run = {.traffic = traffic,
-                      .cache = cache_new(traffic),
+                      .cache = cache_for(traffic),
                       .record = record_new(traffic->trouble, traffic->keys, settings, SEED)};
 
     pthread_t *threads = array_new((size_t)settings->threads, sizeof *threads);
@@ -224,7 +193,7 @@ struct record *traffic_run(const struct traffic *traffic)
     pthread_barrier_wait(&run.barrier);
 
     /* A cold start lasts as long as its keys take, which can be more than the duration. */
-    oneflight_duration limit = due_after(&run, run.record->request_count);
+    oneflight_duration limit = due_after(settings, run.record->request_count);
     if (limit < from_seconds(settings->duration))
         limit = from_seconds(settings->duration);
     limit += from_seconds(settings->drain);
@@ -238,7 +207,7 @@ struct record *traffic_run(const struct traffic *traffic)
         show_progress(&run);
     for (int i = 0; i < settings->threads; i++)
         pthread_join(threads[i], NULL);
-    await_refreshes(run.cache);
+    await_loads(run.cache);
     oneflight_free(run.cache);
     run.record->elapsed = now() - run.start;
     pthread_barrier_destroy(&run.barrier);

@@ -1,3 +1,4 @@
+/* Small helpers for times, memory and files. Those that can fail end the program. */
 #ifndef STAMPEDE_UTIL_H
 #define STAMPEDE_UTIL_H
 
@@ -22,6 +23,11 @@ static inline int64_t now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+static inline struct timespec to_timespec(int64_t time)
+{
+    return (struct timespec){time / ONEFLIGHT_SECOND, time % ONEFLIGHT_SECOND};
+}
+
 static inline oneflight_duration from_seconds(double seconds)
 {
     return (oneflight_duration)(seconds * (double)ONEFLIGHT_SECOND);
@@ -32,7 +38,7 @@ static inline double to_milliseconds(oneflight_duration duration)
     return (double)duration / (double)ONEFLIGHT_MILLISECOND;
 }
 
-/* Zeroed. Ends the program if there is no memory. */
+/* The array is zeroed. */
 static inline void *array_new(size_t count, size_t size)
 {
     void *array = calloc(count ? count : 1, size);
@@ -41,7 +47,16 @@ static inline void *array_new(size_t count, size_t size)
     return array;
 }
 
-/* The path of a new, empty file for `what`, which the caller unlinks and frees. */
+static inline oneflight_cache *cache_new(const oneflight_options *options)
+{
+    oneflight_cache *cache;
+    oneflight_status status = oneflight_new(options, &cache);
+    if (status != ONEFLIGHT_OK)
+        errx(EXIT_FAILURE, "cannot create the cache: %s", oneflight_strerror(status));
+    return cache;
+}
+
+/* Returns the path of a new, empty file for `what`. The caller unlinks and frees it. */
 static inline char *temporary_file_new(const char *what)
 {
     const char *folder = getenv("TMPDIR");
