@@ -309,8 +309,8 @@ def main() -> int:
 
     unwind_on_sigterm()
     with Postgres() as db:
-        print(f"{CONNECTIONS} connections, {arguments.seconds:g} s a run, {os.cpu_count()} cores,",
-              "PostgreSQL", db.sql("SHOW server_version").split()[0])
+        print(f"{os.cpu_count()} cores, PostgreSQL {db.sql('SHOW server_version').split()[0]}.",
+              f"A run under wrk has {CONNECTIONS} connections for {arguments.seconds:g} s.")
         state = Runs(db, arguments.seconds, arguments.keys)
         for name in arguments.runs or runs:
             runs[name](state)
