@@ -83,8 +83,9 @@ typedef enum oneflight_write_kind {
     ONEFLIGHT_WRITE_INVALIDATE, /* oneflight_invalidate and its kin, and oneflight_clear */
     ONEFLIGHT_WRITE_EXPIRE,     /* oneflight_expire and its kin */
     ONEFLIGHT_WRITE_SET,
-    ONEFLIGHT_WRITE_AMEND /* it depends on the stored value: a touch, or a set with any flag or
-                             if_same */
+    ONEFLIGHT_WRITE_AMEND, /* it depends on the stored value: a touch, or a set with any flag or
+                              if_same */
+    ONEFLIGHT_WRITE_OFFER  /* oneflight_load_also_set, which gives OK even if the hook refuses */
 } oneflight_write_kind;
 
 /* A write applies to `key`, `tag` or `matches`, whichever is not NULL, and otherwise to everything.

@@ -1,5 +1,6 @@
 /* The public calls that a loader makes on its load. */
 #include "cache/arguments.h"
+#include "cache/invalidate.h"
 #include "flight/finish.h"
 #include "flight/load_tags.h"
 #include "flight/rows.h"
@@ -171,11 +172,20 @@ oneflight_status oneflight_load_keep(oneflight_load *load)
 
 /* ---- Other rows ---- */
 
+static bool hook_admits_row(const oneflight_load *load, const void *key, size_t key_size)
+{
+    oneflight_write write = of_write_of_key(ONEFLIGHT_WRITE_OFFER, key, key_size);
+    return of_announce_write(OF_CONTAINER(of_flight_store(load), oneflight_cache, store), &write) ==
+           ONEFLIGHT_OK;
+}
+
 oneflight_status oneflight_load_also_set(oneflight_load *load, const void *key, size_t key_size,
                                          const void *data, size_t size)
 {
     if (!load || !of_key_valid(key, key_size) || (!data && size))
         return ONEFLIGHT_EINVAL;
+    if (!hook_admits_row(load, key, key_size))
+        return ONEFLIGHT_OK;
     return of_flight_add_row(load, key, key_size, &(struct of_value){.data = data, .size = size});
 }
 
@@ -185,10 +195,11 @@ oneflight_status oneflight_load_also_set_object(oneflight_load *load, const void
 {
     struct of_value value = {
         .is_object = true, .object = object, .weight = weight, .destroy = destroy};
-    oneflight_status status = load && of_key_valid(key, key_size)
-                                  ? of_flight_add_row(load, key, key_size, &value)
-                                  : ONEFLIGHT_EINVAL;
-    if (status != ONEFLIGHT_OK)
+    oneflight_status status = load && of_key_valid(key, key_size) ? ONEFLIGHT_OK : ONEFLIGHT_EINVAL;
+    bool admitted = status == ONEFLIGHT_OK && hook_admits_row(load, key, key_size);
+    if (admitted)
+        status = of_flight_add_row(load, key, key_size, &value);
+    if (!admitted || status != ONEFLIGHT_OK)
         of_callout(destroy, object);
     return status;
 }

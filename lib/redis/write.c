@@ -116,11 +116,25 @@ oneflight_status oneflight_redis_forget_copies(oneflight_redis *tier)
     return status == ONEFLIGHT_OK ? status : ofr_fail(status, oneflight_strerror(status));
 }
 
+/* A row gets the lifetime of its load, which says nothing about another partition. If the row's
+ * partition ceases to hear after this, its sweep keeps the row out. */
+static oneflight_status judge_row(oneflight_redis *tier, struct ofr_bytes key)
+{
+    if (tier->context.options.partitions == 1)
+        return ONEFLIGHT_OK;
+    ofr_lock();
+    bool hearing = ofr_tier_partition(tier, key)->copies.hearing;
+    ofr_unlock();
+    return hearing ? ONEFLIGHT_OK : ONEFLIGHT_EUNAVAILABLE;
+}
+
 /* A set invalidates the key for the others. A filter cannot see their keys, so it clears them all.
  * The cache applies the write itself afterwards, but does not know a tag's alias. */
 oneflight_status ofr_hear_write(oneflight_write *write, void *context)
 {
     oneflight_redis *tier = context;
+    if (write->kind == ONEFLIGHT_WRITE_OFFER)
+        return judge_row(tier, (struct ofr_bytes){write->key, write->key_size});
     if (write->kind == ONEFLIGHT_WRITE_AMEND)
         return ofr_fail(
             ONEFLIGHT_EINVAL,
@@ -276,8 +290,7 @@ oneflight_status oneflight_redis_set(oneflight_redis *tier, const oneflight_requ
                             .publication.added_tags = {"", 0}};
     ofr_describe_value(context, &writer.record, (struct ofr_bytes){data, size}, ttl,
                        &writer.publication);
-    if (writer.publication.lifetime == OFR_DROP_VALUE)
-        return invalidate(tier, OFR_KEY, &key, 1);
+    bool stores = writer.publication.lifetime != OFR_DROP_VALUE;
     char *tags = calloc(checked.tag_count + 1, OFR_DIGEST_SIZE);
     if (!tags) {
         invalidate(tier, OFR_KEY, &key, 1);
@@ -289,7 +302,7 @@ oneflight_status oneflight_redis_set(oneflight_redis *tier, const oneflight_requ
 
     int cancellation = of_cancellation_disable();
     writer.claim = (struct ofr_claim){ofr_token_new(), bytes_of(key), writer.record.tags,
-                                      context->options.lease};
+                                      stores ? context->options.lease : 0};
     of_cond_init(&writer.answered);
     ofr_lock();
     oneflight_status status = write_through(tier, &writer, context->can_load || checked.loader);

@@ -122,6 +122,36 @@ Test(mixed, partitions_have_to_agree)
     expect_every_invalidation_to_reach_both();
 }
 
+Test(mixed, a_new_process_joins_an_old_fleet_that_has_partitions)
+{
+    stop(&old, 0);
+    server_run(&redis, "FLUSHALL");
+    setenv("PARTITIONS", "7", 1);
+    start_old();
+    struct client first = old;
+    start_old(); /* a process that finds itself alone would clear the other partitions */
+    shared.partitions = 7;
+    join();
+    stop(&first, 0);
+    expect_every_invalidation_to_reach_both();
+}
+
+/* An old process that believes it has met other partitions voids the fleet's records. */
+Test(mixed, an_old_process_that_joins_a_partitioned_fleet_costs_it_nothing)
+{
+    enum { ROWS = 16 };
+    stop(&old, 0);
+    shared.partitions = 7;
+    put_rows(ROWS, "v1");
+    expect_rows(join(), ROWS, "v1");
+    setenv("PARTITIONS", "7", 1);
+    start_old();
+    tell(&old, "invalidate tag"); /* which follows whatever it has sent to each partition */
+    expect(&old, "done");
+    expect_rows(join(), ROWS, "v1");
+    cr_assert_eq(queries(), ROWS);
+}
+
 /* The old process numbers nothing, so the log cannot tell what was missed. */
 Test(mixed, a_new_process_that_was_away_misses_no_old_invalidation)
 {

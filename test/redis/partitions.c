@@ -91,3 +91,44 @@ Test(partitions, one_that_finds_out_later_uses_none_of_its_partitions)
     expect_rows(late, ROWS, "v1");
     cr_assert(stats_of(late).fallbacks == ROWS && !stats_of(late).connected);
 }
+
+/* The invalidations begin a new log, which does not say how many partitions the fleet has. */
+Test(partitions, nobody_is_refused_after_a_flush)
+{
+    oneflight_redis *a = join_with(4), *b = join_with(4);
+    server_run(&redis, "FLUSHALL");
+    cr_assert_eq(oneflight_redis_clear(a), ONEFLIGHT_OK);
+    join_with(4);
+    await_return(a, 0);
+    await_return(b, 0);
+    cr_assert_eq(stats_of(a).partition_conflicts + stats_of(b).partition_conflicts, 0);
+}
+
+static oneflight_status load_with_all_rows(oneflight_load *load, void *context)
+{
+    for (int i = 0; i < ROWS; i++) {
+        char key[4];
+        oneflight_load_also_set(load, key, snprintf(key, sizeof key, "%d", i), "v1", 2);
+    }
+    return oneflight_fake_db_loader(load, context);
+}
+
+/* The user may use the keys of partition 0 alone, so the other partitions never hear. */
+Test(partitions, an_offered_row_is_not_kept_for_a_partition_that_cannot_hear)
+{
+    oneflight_redis *writer = join_with(4);
+    server_run(&redis, "ACL SETUSER a on nopass ~* &* +@all");
+    USE_URL("unix://a:any@%s", redis.socket);
+    options.loader = load_with_all_rows;
+    shared.offline_ttl = 0;
+    oneflight_redis *a = join_with(4);
+    server_run(&redis, "ACL SETUSER a resetchannels &{t}:*");
+    EVENTUALLY(stats_of(a).disconnects >= 3 && complains_of(a, "NOPERM"));
+    for (char key[] = "a"; key[0] <= 'z'; key[0]++) {
+        put(key, "v1");
+        expect_get(a, key, NULL, "v1");
+    }
+    cr_assert_gt(rows_held(a, ROWS), 0);
+    invalidate_rows(writer, 0);
+    EVENTUALLY(rows_held(a, ROWS) == 0);
+}

@@ -106,6 +106,29 @@ Test(writes, sets_by_different_writers_within_a_second_leave_the_key_invalidated
     expect_get(b, "key", NULL, "alone");
 }
 
+Test(writes, so_does_a_set_whose_value_is_not_stored)
+{
+    shared.max_value_size = 4;
+    oneflight_redis *a = join(), *b = join();
+    cr_assert_eq(set(a, "too large"), ONEFLIGHT_OK);
+    server_run(&redis, "PEXPIRE {t}:s:key 60000");
+    cr_assert_eq(set(b, "late"), ONEFLIGHT_OK);
+    expect_get(b, "key", NULL, "v1");
+}
+
+/* It counts toward the two queries that a key may have at once. */
+Test(writes, an_overtaken_load_is_remembered_through_any_number_of_sets)
+{
+    oneflight_redis *a = join(), *writer = join();
+    oneflight_latch *latch = hold();
+    struct get *holder = begin_holding(a, NULL, latch);
+    cr_assert(set(writer, "first") == ONEFLIGHT_OK && set(writer, "second") == ONEFLIGHT_OK);
+    cr_assert_eq(server_run(&redis, "HEXISTS {t}:l:key prior"), 1);
+    oneflight_latch_open(latch);
+    EXPECT_ANSWER(holder, "v1");
+    cr_assert_eq(server_run(&redis, "EXISTS {t}:l:key"), 0);
+}
+
 Test(writes, a_set_without_tags_keeps_those_of_the_old_value)
 {
     oneflight_redis *a = join();

@@ -94,6 +94,14 @@ bool ofr_subscribe(struct ofr_subscription *subscription, const struct ofr_passw
     ofr_connection_open_beside(spare, session->connection);
     ofr_send_login(spare, password, on_login, spare);
     subscribe_to(subscription, session->id.text, on_answer);
+    /* Nothing is sent on these two channels. Both releases count their subscribers, to tell whether
+     * the fleet agrees on its partitions. */
+    if (session->names->partition == 0 && session->names->partitions > 1) {
+        char name[OFR_TOKEN_SIZE];
+        snprintf(name, sizeof name, "partitions=%zu", session->names->partitions);
+        subscribe_to(subscription, name, on_answer);
+        subscribe_to(subscription, "partitioned", on_answer);
+    }
     subscribe_to(subscription, "all", on_last_answer);
     return true;
 }

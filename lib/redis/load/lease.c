@@ -264,6 +264,9 @@ void ofr_lease_update(struct ofr_jobs *jobs)
 {
     OF_LIST_EACH (listed, &jobs->all) {
         struct ofr_job *job = OF_CONTAINER(listed, struct ofr_job, listed);
+        /* On another server, a lease that differs from the first need not be a later one. */
+        if (!jobs->link->in_session)
+            job->first.text[0] = job->awaited.text[0] = '\0';
         if (job->phase == OFR_WAITING)
             set_phase(job, OFR_PARKED);
         else if (!jobs->link->in_session)

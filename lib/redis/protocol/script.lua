@@ -347,13 +347,13 @@ local function echo(inbox, serial, from, doubt, age)
   redis.call('PUBLISH', channels .. inbox, table.concat(parts))
 end
 
--- Whether processes of release 0.2 with another number of partitions are subscribed.
-local function strangers(partitions, age)
+-- Whether a process with another number of partitions is subscribed to partition 0. Release 0.2
+-- leaves its number nowhere else.
+local function strangers(partitions)
   local counts = redis.pcall('PUBSUB', 'NUMSUB',
     channels .. 'all', channels .. 'partitioned', channels .. 'partitions=' .. partitions)
   if counts.err then return false end
-  return counts[4] > counts[6] or partitions ~= '1' and counts[6] == 0 and counts[2] > 1
-    and age < MIXED_MS
+  return partitions == '1' and counts[4] > 0 or partitions ~= '1' and counts[2] > counts[6]
 end
 
 -- The arguments are pairs of an entry and, for a tag, its digest.
@@ -401,14 +401,15 @@ local function restore(tail, common, from)
 end
 
 -- Brings a process and the log into step; probe.h explains the cases. `facts` has 'a' if the tail
--- is all of the journal, 'w' for a witness, and 's' if the process was on this server before.
--- Returns how many entries the log lacked, or -1 to ask for more of the journal.
+-- is all of the journal, 'w' for a witness, 's' if the process was on this server before, and
+-- 'f' in the first partition. Returns how many entries the log lacked, or -1 to ask for more of the
+-- journal.
 function operations.catch_up(inbox, serial, partitions, doubt, facts, away_ms, ...)
   open_log()
   local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
   local epoch, by_old_release = unpack(fields(state, 'epoch', 'began'))
   local age = complete_for(log.head == 0 and not by_old_release)
-  if agreed and agreed ~= partitions or not agreed and strangers(partitions, age) then
+  if agreed and agreed ~= partitions or not agreed and facts:find('f') and strangers(partitions) then
     return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
   end
   local tail, here = {...}, fresh_epoch:sub(1, 8)
@@ -463,14 +464,16 @@ local function contested(writer)
 end
 
 -- Invalidates the key and takes its lease, for a write, and tells the tags of the old value. The
--- first HSET is there to fail on a full server, which the deletions would get past.
+-- first HSET is there to fail on a full server, which the deletions would get past. A write that
+-- has no value to store asks for a lease of 0, and only counts as a writer.
 function operations.seize(token, inbox, lease_ms, tags, writer, entry)
   local now = current()
   redis.call('HSET', state, 'clock', now.clock)
   local ttl, old_tags = inspect(now, (stored()), '')
   operations.invalidate(entry, '')
-  if writer ~= '' and contested(writer) then return 1 end
+  if writer ~= '' and contested(writer) or lease_ms == '0' then return 1 end
   local holder, holder_inbox = unpack(fields(lease, 'token', 'inbox'))
+  if not holder then holder, holder_inbox = unpack(fields(lease, 'prior', 'prior_inbox')) end
   wake(lease)
   redis.call('DEL', lease)
   tags = tags == '' and ttl and old_tags or tags
