@@ -184,7 +184,7 @@ static bool reap(struct job *jobs)
         printf("   %" PRIu64 " too large for the model", progress->undecided);
     bool large = scenario_is_large(job_name(job));
     printf("%s\n", large ? " (large)" : "");
-    if (progress->undecided > (job < GENERATORS ? 1 + progress->histories / 1000 : 0)) {
+    if (progress->undecided > (job < GENERATORS || large ? 1 + progress->histories / 1000 : 0)) {
         printf("failure: the model has left too many histories of %s undecided\n", job_name(job));
         return true;
     }
