@@ -363,6 +363,7 @@ const struct scenario scenarios[] = {
 
     /* The origin */
     {"origin", "manual nonblocking origin=1: get a | async b"},
+    {"origin-last-permit", "manual nonblocking origin=1: async a pending | async b pending"},
     {"origin-pool", "manual origin=1: async a pending; get b | finish a"},
     {"origin-hands-on",
      "manual nonblocking origin=1: async a pending, async b; finish a | async c"},
@@ -486,6 +487,8 @@ const struct scenario scenarios[] = {
     {"free-hooks", "manual thread_hooks: refresh a, free"},
     {"free-finish", "manual nonblocking weight=16: async a pending; finish a | free"},
     {"free-reenters", "weight=16 reenter: set a, async b then=a, free"},
+    {"free-pool-reenters", "manual weight=16 reenter: set a, async b then=a, free"},
+    {"free-timer-rings", "ttl=1 weight=16: set a; advance 2, free"},
     {"free-pool", "manual weight=16: async a, free"},
     {"free-timer",
      "nonblocking intercept load_timeout=5: async a pending; advance 5, free | finish a"},
@@ -494,13 +497,10 @@ const struct scenario scenarios[] = {
 const size_t scenario_count = sizeof scenarios / sizeof *scenarios;
 
 /* These need not complete two preemptions. Smaller scenarios cover the same races. */
-static const char *const large[] = {"four-gets",
-                                    "cancel-leader",
-                                    "timeout-cancel-finish",
-                                    "load-timeout-waiters",
-                                    "listener-reenters",
-                                    "gate-full",
-                                    "everything"};
+static const char *const large[] = {
+    "four-gets",         "cancel-leader", "timeout-cancel-finish", "load-timeout-waiters",
+    "listener-reenters", "gate-full",     "free-reenters",         "free-timer",
+    "everything"};
 
 bool scenario_is_large(const char *name)
 {
