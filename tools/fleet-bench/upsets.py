@@ -141,7 +141,11 @@ class Pair(Scene):
         """The replica has fallen behind."""
         await_replica(self.replica)
         self.replica("REPLICAOF", "NO", "ONE")
+        promoted = time.monotonic()
         self.linger()
+        if self.splits and promoted < self.splits[-1][1] + TRUST:
+            # Some processes may never have left it, so the last split goes on.
+            self.splits.append((promoted, time.monotonic()))
         self.primary, self.replica = self.replica, self.primary
         self.lead_to_primary(links)
 
