@@ -42,8 +42,8 @@
  *   it. What a loader calls on its own load does not count. In the child, the parent's loads that
  *   were queued or on another thread end with ELOAD, and their records are never freed. The child
  *   may finish a load that was PENDING, but its outcome is not stored. fork waits for this
- * library's threads to leave a custom clock or allocator, so do not call it while holding a lock
- * that those take.
+ *   library's threads to leave a custom clock or allocator, so do not call it while holding a lock
+ *   that those take.
  */
 #ifndef ONEFLIGHT_ONEFLIGHT_H
 #define ONEFLIGHT_ONEFLIGHT_H
@@ -887,7 +887,7 @@ ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *part
  *
  * Many writes do not cost as many queries. A load that is still queued has read nothing, so a later
  * get does join it, and it is then stored with that get's TTL and tags. A key has at most four
- * loads running, and further gets share one that waits.
+ * loads running, and further gets share one that waits. docs/guarantees.md has the exceptions.
  *
  * A set that names tags gives its value exactly those. One that names none keeps the tags of the
  * value or remembered outcome that it replaces; invalidate the key first to be rid of them.

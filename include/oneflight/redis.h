@@ -188,8 +188,8 @@ typedef struct oneflight_redis_stats {
     uint64_t disconnects; /* connections lost */
     uint64_t shared_hits; /* loads answered by another load's outcome, at once or after a wait */
     uint64_t waits;       /* loads that found the lease taken */
-    uint64_t leases;      /* loads that got the lease and ran their loader */
-    uint64_t lost_leases; /* of those, the ones overtaken by expiry, a write or a disconnect */
+    uint64_t leases;      /* loads that got the lease */
+    uint64_t lost_leases; /* of those, the ones that published nothing: overtaken or not started */
     uint64_t fallbacks;   /* loads that ran their loader without a lease */
     uint64_t oversized;   /* values over max_value_size */
     uint64_t bad_records; /* foreign or damaged, and treated as misses */
