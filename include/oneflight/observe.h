@@ -16,7 +16,8 @@ typedef enum oneflight_event_kind {
     /* A get has its outcome. Async gets, each get of a batch and oneflight_get_if_present count;
      * peeks and calls with a bad argument do not. */
     ONEFLIGHT_EVENT_GET,
-    /* A load has ended, because its loader finished or its time ran out. Refreshes count too. */
+    /* A load has ended, because its loader finished or its time ran out. Refreshes count too,
+     * and so do loads that never started, which have the status EBUSY or EUNAVAILABLE. */
     ONEFLIGHT_EVENT_LOAD,
     /* A set has met its condition, if it had one. Or a value has come in by a restore or by
      * oneflight_load_also_set. */
@@ -63,8 +64,9 @@ ONEFLIGHT_API oneflight_status oneflight_observe(oneflight_cache *cache,
 
 /*
  * Records the cache's settings, the keys that it holds, and from then on its events and
- * invalidations. The file has keys and tags, but no values. It must not exist yet, and gets mode
- * 0600. The call returns once the present keys are written, which takes time in a large cache.
+ * invalidations. The file has keys and tags, but no values. It gets mode 0600. If it exists
+ * already or cannot be created, the call gives EIO and sets errno. The call returns once the
+ * present keys are written, which takes time in a large cache.
  *
  * The recording ends when the file has reached `max_size` bytes (at least 1024), or by
  * oneflight_record_stop or oneflight_free. Until then a second one gives EBUSY. It works beside an

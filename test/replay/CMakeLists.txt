@@ -2,7 +2,7 @@ if(NOT TARGET oneflight-replay OR NOT Python3_FOUND)
     return()
 endif()
 
-foreach(program story traffic)
+foreach(program outage story traffic)
     add_executable(record-${program} ${program}.c)
     oneflight_strict(record-${program})
     target_link_libraries(record-${program} PRIVATE oneflight::oneflight m)
@@ -10,6 +10,7 @@ endforeach()
 
 set(programs "ONEFLIGHT_REPLAY=$<TARGET_FILE:oneflight-replay>"
     "ONEFLIGHT_EVICTION_BENCH=$<TARGET_FILE:oneflight-eviction-bench>"
+    "RECORD_OUTAGE=$<TARGET_FILE:record-outage>"
     "RECORD_STORY=$<TARGET_FILE:record-story>" "RECORD_TRAFFIC=$<TARGET_FILE:record-traffic>")
 add_test(NAME replay COMMAND Python3::Interpreter -B -m unittest
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")

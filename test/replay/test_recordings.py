@@ -14,13 +14,11 @@ HEADER_SIZE = 16
 SCRIPT = '<script>alert("&")</script>'
 CONTROLS = r"\x1b[2J\xc2\x9b\xe2\x80\xae café\xff,\\\x0a"
 
-
 def block_ends(recording):
     at = HEADER_SIZE
     while at < len(recording):
         at += 16 + struct.unpack_from(">I", recording, at + 4)[0]
         yield at
-
 
 class Recordings(Case):
     def record(self, program, settings=""):
@@ -35,10 +33,8 @@ class Recordings(Case):
     def rows(self, recording, *arguments):
         return list(csv.DictReader(self.output("--csv", *arguments, log=recording).splitlines()))
 
-
 def pick(rows, section, column):
     return {row["name"]: float(row[column]) for row in rows if row["section"] == section}
-
 
 class Story(Recordings):
     def test_the_sample_and_a_new_recording_tell_the_same_story(self):
@@ -67,6 +63,14 @@ class Story(Recordings):
             ]:
                 self.assertEqual(next(iter(pick(rows, section, column).items())), first)
 
+    def test_loads_that_never_started_are_not_counted_and_hide_no_cause(self):
+        rows = self.rows(self.record("RECORD_OUTAGE")[0])
+        causes = {name: loads for name, loads in pick(rows, "cause", "loads").items() if loads}
+        self.assertEqual(causes, {"never seen": 1, "expired": 1})
+        for section, name in ("live", "live"), ("size", "16 entries"):
+            figures = [pick(rows, section, field)[name] for field in ("gets", "hits", "loads")]
+            self.assertEqual(figures, [12, 1, 2])
+
     def test_keys_are_text_in_the_csv_and_in_the_terminal(self):
         names = pick(self.rows(SAMPLE), "keys_by_gets", "gets")
         self.assertLessEqual({r"\x3d1+1", SCRIPT, CONTROLS}, set(names))
@@ -81,7 +85,6 @@ class Story(Recordings):
         self.assertEqual(list(pick(rows, "eviction", "hits")), ["cost"])
         self.assert_refused(run("-k", "url", log=SAMPLE), 2, "this is a recording")
         self.assert_refused(run("--csv", "--html", log=SAMPLE), 2, "either --csv or --html")
-
 
 class BadFiles(Recordings):
     def gets_and_warning(self, recording):
@@ -124,7 +127,6 @@ class BadFiles(Recordings):
         self.assertLessEqual(len(recording), 9000)
         self.assertRegex(self.output("-c9", log=recording), "file was full(.|\n)*with at least")
 
-
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()
@@ -144,7 +146,6 @@ class Page(html.parser.HTMLParser):
             for name, value in self.attributes
             if name == "points"
         ]
-
 
 class Pages(Recordings):
     def test_the_page_of_a_recording_is_self_contained_and_keys_are_text(self):

@@ -259,6 +259,10 @@ static void follow_load(struct history *history, const struct step *step)
 {
     struct recording *recording = history->recording;
     const struct value *value = &recording->values[step->value];
+    if (never_started(value)) { /* the key's next load still has the cause that this one had */
+        history->states[step->key].latest_value = step->value;
+        return;
+    }
     count_load(&recording->causes[cause_of(history, step)], value);
     count_load(&recording->keys[step->key].tally, value);
     count_load(&recording->live.whole, value);

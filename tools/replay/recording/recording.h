@@ -116,6 +116,12 @@ static inline bool is_refused(const struct step *step)
     return step->detail == ONEFLIGHT_SOURCE_NONE && step->status < 0;
 }
 
+/* Whether the load of this value was shed or found its origin down, and so sent no query. */
+static inline bool never_started(const struct value *value)
+{
+    return value->status == ONEFLIGHT_EBUSY || value->status == ONEFLIGHT_EUNAVAILABLE;
+}
+
 /* Goes through a value's tags, from NULL to NULL. */
 static inline const char *next_tag(const struct recording *recording, const struct value *value,
                                    const char *tag)

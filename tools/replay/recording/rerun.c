@@ -129,7 +129,7 @@ static oneflight_status load_value(oneflight_load *load, void *context)
         return status;
     }
     oneflight_load_set_ttl(load, ttl_of(run, value));
-    run->figures.whole.loads++;
+    run->figures.whole.loads += !never_started(value);
     run->figures.whole.load_seconds += (double)value->loader_time / ONEFLIGHT_SECOND;
     add_pending(run, (struct pending){run->now + value->duration, load, status});
     return ONEFLIGHT_PENDING;
