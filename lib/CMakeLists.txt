@@ -17,9 +17,9 @@ target_link_libraries(oneflight_objects PRIVATE oneflight_private)
 # can inline across them (OF_HOT in sys/compiler.h). Their static names must therefore all differ.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     set(miss sys/os.c store/change.c store/entry.c store/ghost.c store/lifetime.c store/limits.c
-        store/policy.c store/reclaim.c store/store.c store/table.c flight/commit.c flight/finish.c
-        flight/flight.c flight/lead.c flight/run.c flight/wait.c cache/decide.c cache/drive.c
-        cache/get.c cache/load.c)
+        store/policy.c store/reclaim.c store/store.c store/table.c origin/line.c origin/origin.c
+        flight/commit.c flight/finish.c flight/flight.c flight/lead.c flight/meter.c flight/run.c
+        flight/wait.c cache/decide.c cache/drive.c cache/get.c cache/load.c)
     set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     set_source_files_properties(${miss} PROPERTIES SKIP_UNITY_BUILD_INCLUSION OFF)
     set_target_properties(oneflight_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -8,10 +8,10 @@
  *   5. flight/commit.c  It dates the value and stores it (store/store.c), evicting another.
  *
  * Most misses are PLAIN. The key has no entry and no flight; the request has no input, tags,
- * timeout, token or flags; and the cache neither limits nor intercepts its loads. The functions of
- * those steps are told so by a constant, `plain`, and the compiler makes a second copy of them
- * without the tests that this settles. Wherever that copy meets something else after all, such as a
- * joiner, it lets go of the lock and has the general copy take the same step.
+ * timeout, token or flags; and the cache has no interceptor, and a permit if one is needed. The
+ * functions of those steps are told so by a constant, `plain`, and the compiler makes a second copy
+ * of them without the tests that this settles. Wherever that copy meets something else after all,
+ * such as a joiner, it lets go of the lock and has the general copy take the same step.
  */
 #include "cache/arguments.h"
 #include "cache/decide.h"
@@ -40,7 +40,7 @@ OF_NOINLINE static oneflight_status get_absent(oneflight_cache *cache,
                                                const oneflight_request *given,
                                                const struct of_key *key, oneflight_result *result)
 {
-    bool is_plain = !cache->loads.line.regulates_leaders && !of_calls;
+    bool is_plain = cache->loads.line.allows_plain_misses && !of_calls;
     oneflight_request request = ONEFLIGHT_REQUEST_INIT;
     if (given) {
         is_plain = is_plain && !given->input_size && !given->input_retain && !given->tag_count &&

@@ -360,13 +360,14 @@ static void let_go_of_flight(void *argument)
 }
 
 /* The loaders that this starts may run here, and may unwind this thread. */
-OF_NOINLINE static void start_successors(struct finishing *finishing)
+OF_NOINLINE static void start_successors(oneflight_load *flight, bool alone, oneflight_load *let_go)
 {
-    OF_CLEANUP_PUSH(let_go_of_flight, finishing);
-    if (finishing->let_go)
-        of_dispatch_enter(&finishing->let_go->ticket, OF_IN_TURN);
+    struct finishing finishing = {.flight = flight, .alone = alone};
+    OF_CLEANUP_PUSH(let_go_of_flight, &finishing);
+    if (let_go)
+        of_dispatch_enter(&let_go->ticket, OF_IN_TURN);
     else
-        of_dispatch_serve(finishing->flight->loads);
+        of_dispatch_serve(flight->loads);
     OF_CLEANUP_POP(false);
 }
 
@@ -443,12 +444,14 @@ OF_INLINE bool finish_flight(oneflight_load *flight, oneflight_status status, co
     of_change_complete(store, &change); /* the limits hold before any caller returns */
     if (!plain && (draft->notes & (OF_METERED | OF_TO_REPORT) || of_flight_extras(flight)))
         settle_features(&finishing, now);
+    else if (plain && draft->notes & OF_METERED)
+        finishing.to_serve = of_meter_finish_plain(flight, now);
     if (of_likely(alone))
         deliver(&finishing, leader);
     else
         publish(flight, ends ? ending : NULL, true, &to_notify);
-    if (!plain && of_unlikely(finishing.to_serve || finishing.let_go))
-        start_successors(&finishing);
+    if (of_unlikely(finishing.to_serve || finishing.let_go))
+        start_successors(flight, alone, finishing.let_go);
     of_change_reclaim(store, &change);
     if (plain)
         of_flight_deallocate(flight);
@@ -461,7 +464,8 @@ OF_NOINLINE OF_FLATTEN bool of_flight_finish_plain(oneflight_load *flight, onefl
                                                    struct of_leader *leader)
 {
     const struct of_draft *draft = &flight->draft;
-    if (of_unlikely(status != ONEFLIGHT_OK || !draft->value || draft->notes ||
+    if (of_unlikely(status != ONEFLIGHT_OK || !draft->value ||
+                    draft->notes & ~(OF_METERED | OF_CALLING) ||
                     draft->expire_by != ONEFLIGHT_FOREVER || of_flight_extras(flight)))
         return false;
     int64_t now = of_now(&of_flight_store(flight)->clock);

@@ -180,6 +180,16 @@ OF_INLINE oneflight_status equip_flight(oneflight_load *flight, struct of_shard 
     return ONEFLIGHT_OK;
 }
 
+/* Gives EBUSY if a plain miss would have to wait, which the general copy can. */
+OF_INLINE oneflight_status admit_plain_flight(oneflight_load *flight)
+{
+    struct of_line *line = &flight->loads->line;
+    if (!line->limited)
+        return ONEFLIGHT_OK;
+    flight->draft.notes |= OF_METERED;
+    return of_line_admit_plain(line, &flight->ticket) ? ONEFLIGHT_OK : ONEFLIGHT_EBUSY;
+}
+
 OF_INLINE oneflight_status lead_flight(struct of_loads *loads, struct of_shard *shard,
                                        const struct of_key *key, const struct of_lead *lead,
                                        oneflight_load **led, bool plain) OF_REQUIRES(of_shard_lock)
@@ -194,7 +204,8 @@ OF_INLINE oneflight_status lead_flight(struct of_loads *loads, struct of_shard *
     /* The mark comes before the tags, so that no write by one of them can fall between the two. */
     struct of_write_mark mark = of_write_mark(store);
 
-    oneflight_status status = plain ? ONEFLIGHT_OK : equip_flight(flight, shard, lead);
+    oneflight_status status =
+        plain ? admit_plain_flight(flight) : equip_flight(flight, shard, lead);
     if (of_unlikely(status < 0)) {
         abandon_lead(flight, lead->now);
         return status;

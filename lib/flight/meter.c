@@ -7,7 +7,7 @@ static void count_call(oneflight_load *first, size_t keys)
         of_origin_count_call(origin, keys);
 }
 
-void of_meter_begin(oneflight_load *flight)
+OF_HOT void of_meter_begin(oneflight_load *flight)
 {
     count_call(flight, 1);
     flight->draft.notes |= OF_CALLING;
@@ -92,4 +92,10 @@ bool of_meter_release(oneflight_load *flight, int64_t now)
         return to_serve;
     oneflight_duration took = started ? of_time_until(now, started_at) : 0;
     return of_line_release(line, &flight->ticket, now, took) || to_serve;
+}
+
+OF_NOINLINE OF_FLATTEN bool of_meter_finish_plain(oneflight_load *flight, int64_t now)
+{
+    bool to_serve = of_meter_end(flight, ONEFLIGHT_OK, now);
+    return (of_grant_flags(&flight->ticket.grant) && of_meter_release(flight, now)) || to_serve;
 }

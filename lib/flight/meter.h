@@ -28,4 +28,7 @@ bool of_meter_time_out(oneflight_load *flight, int64_t now);
 /* The flight has finished, whether or not it has started. Gives back all that it holds. */
 bool of_meter_release(oneflight_load *flight, int64_t now);
 
+/* Both of_meter_end and of_meter_release, for a plain miss that has succeeded. */
+bool of_meter_finish_plain(oneflight_load *flight, int64_t now);
+
 #endif

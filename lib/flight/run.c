@@ -247,7 +247,7 @@ OF_HOT void of_flight_run_here(struct of_leader *leader, bool plain)
         of_flight_refuse(flight, ONEFLIGHT_ECLOSED);
     } else {
         enter_stage(flight, OF_LOADING, flight->terms.led_at);
-        if (!plain && flight->draft.notes & OF_METERED)
+        if (flight->draft.notes & OF_METERED)
             of_meter_begin(flight);
         call_program(&flight, 1, OF_LOADING, leader, plain);
     }

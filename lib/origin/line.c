@@ -9,11 +9,13 @@ enum { FEWEST_TO_GATHER = 3 };
 OF_UNCHECKED_LOCKING void of_line_init(struct of_line *line, const oneflight_options *options,
                                        unsigned generation)
 {
+    bool diverts = options->batch_delay || options->interceptor;
     *line = (struct of_line){.options = options,
                              .gate = options->origin ? &options->origin->gate : &line->own_gate,
                              .limited = options->max_loads || options->origin,
-                             .regulates_leaders = options->max_loads || options->origin ||
-                                                  options->batch_delay || options->interceptor,
+                             .regulates_leaders = options->max_loads || options->origin || diverts,
+                             .allows_plain_misses =
+                                 !(options->max_loads && options->origin) && !diverts,
                              .wake_at = ONEFLIGHT_FOREVER,
                              .rise_at = ONEFLIGHT_FOREVER,
                              .merge_at = ONEFLIGHT_FOREVER,
@@ -48,7 +50,7 @@ static size_t fewer(size_t a, size_t b)
 
 /* ---- Starting at once ---- */
 
-bool of_line_take(struct of_line *line, struct of_grant *grant, struct of_demand demand)
+OF_HOT bool of_line_take(struct of_line *line, struct of_grant *grant, struct of_demand demand)
 {
     oneflight_origin *origin = line->options->origin;
     bool nested = demand.nested, has_turn = demand.has_turn;
@@ -112,6 +114,14 @@ oneflight_status of_line_admit(struct of_line *line, struct of_ticket *ticket,
     bool bounded = line->limited && options->max_queued_loads && !load.nested;
     return !bounded || take_place(line, &ticket->grant, load.refresh) ? ONEFLIGHT_PENDING
                                                                       : ONEFLIGHT_EBUSY;
+}
+
+OF_HOT bool of_line_admit_plain(struct of_line *line, struct of_ticket *ticket)
+{
+    ticket->cohort = 1;
+    return line->options->origin
+               ? of_line_take(line, &ticket->grant, (struct of_demand){.call = true})
+               : of_line_take(line, &ticket->grant, (struct of_demand){.loads = 1});
 }
 
 /* ---- Retries ---- */

@@ -27,6 +27,8 @@ struct of_line {
     /* Whether even a load that its leader would run has to ask: for a permit, or whether to wait.
      */
     bool regulates_leaders;
+    /* Whether such a load needs one permit at most. A try that fails then leaves no trace. */
+    bool allows_plain_misses;
 
     _Alignas(OF_CACHE_LINE) struct of_permits loads;
     struct of_pace loader_pace;
@@ -81,6 +83,9 @@ bool of_line_take(struct of_line *line, struct of_grant *grant, struct of_demand
  * full. After the last two the caller has to serve the queue. The shard's lock may be held. */
 oneflight_status of_line_admit(struct of_line *line, struct of_ticket *ticket,
                                struct of_applicant load);
+
+/* For a plain miss in a limited cache. False if the load cannot have its permit at once. */
+bool of_line_admit_plain(struct of_line *line, struct of_ticket *ticket);
 
 /* Whether a key with that many loads running, of which some are stuck, may have another. Such
  * retries get at most half of the permits, and never a key's last. */
