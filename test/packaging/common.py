@@ -99,7 +99,7 @@ class InstalledCase(ScratchCase):
         cls.prefix = (cls.scratch / "first").rename(cls.scratch / "moved")
         cls.libdir = cls.prefix / os.environ["ONEFLIGHT_LIBDIR"]
         headers = {header.stem for header in cls.prefix.glob("include/oneflight/*.h")}
-        cls.parts = sorted(headers - {"interceptor"})  # which belongs to oneflight.h
+        cls.parts = sorted(headers - {"interceptor", "observe"})  # which belong to oneflight.h
 
     def pkg_config(self, *arguments):
         path = f"{self.libdir}/pkgconfig:{os.environ.get('PKG_CONFIG_PATH', '')}"
