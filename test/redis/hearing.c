@@ -140,6 +140,24 @@ Test(hearing, one_that_missed_more_than_the_log_holds_drops_its_own_copies_only)
     cr_assert_eq(queries(), ROWS);
 }
 
+/* The position of `b` lies in a later page of marks than the first. */
+Test(hearing, so_does_one_that_has_heard_many_invalidations)
+{
+    static oneflight_key_part keys[700];
+    warm_up_and_shut_out_b();
+    let_b_in();
+    cr_assert_eq(oneflight_redis_invalidate_many(a, keys, 700), ONEFLIGHT_OK);
+    EVENTUALLY(stats_of(b).invalidations_received == 700);
+    server_run(&redis, "ACL SETUSER b off");
+    server_run(&redis, "CLIENT KILL USER b");
+    invalidate_large_keys(a, 10);
+    server_run(&redis, "ACL SETUSER b on");
+    await_return(b, 2);
+    cr_assert_eq(rows_held(b, ROWS), 0);
+    expect_rows(b, ROWS, "v1");
+    cr_assert_eq(queries(), ROWS);
+}
+
 Test(hearing, a_cut_costs_nothing_however_many_partitions_there_are)
 {
     shared.partitions = 4;
@@ -199,6 +217,26 @@ Test(hearing, nor_by_one_whose_log_is_just_as_long)
     server_run(&redis, "ACL SETUSER b on");
     EVENTUALLY(!holds(a, "0") && !holds(b, "1"));
     expect_get(a, "0", NULL, "v2");
+}
+
+/* That the log has moved past a position does not show that it ever had it. */
+Test(hearing, nor_by_one_whose_log_has_moved_on_since)
+{
+    warm_up_and_shut_out_b();
+    copy_keys(0, 1);
+    put("0", "v2");
+    cr_assert_eq(oneflight_redis_invalidate(a, "0", 1), ONEFLIGHT_OK);
+    leave(a);
+    let_b_in();
+    server_run(&redis, "ACL SETUSER b off");
+    server_run(&redis, "CLIENT KILL USER b");
+    copy_keys(1, 0);
+    shared.url = redis.url;
+    a = join();
+    invalidate_large_keys(a, 12);
+    server_run(&redis, "ACL SETUSER b on");
+    await_return(b, 2);
+    expect_get(b, "0", NULL, "v2");
 }
 
 Test(hearing, a_flush_costs_no_copy)

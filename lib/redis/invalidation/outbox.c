@@ -237,6 +237,8 @@ bool ofr_outbox_hear(struct ofr_outbox *outbox, const struct ofr_notice *notice)
 {
     if (!notice->number || notice->id - outbox->first_id - 1 >= outbox->issued)
         return false;
+    if (notice->stray) /* only the outbox can restore it, should this server be lost */
+        return true;
     struct of_link *lists[] = {&outbox->confirmed, &outbox->in_flight};
     for (size_t list = 0; list < OFR_COUNT(lists); list++) {
         EACH(one, lists[list])

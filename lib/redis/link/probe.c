@@ -113,13 +113,10 @@ void ofr_probe_send(struct ofr_probe *probe)
 
 static void send_journal(struct ofr_probe *probe)
 {
-    static const char unknown[OFR_DIGEST_SIZE];
     begin(probe, true);
-    struct ofr_catch_up catch_up = {
-        .witness = probe->witness && !probe->mixed && probe->sent_at < ofr_probe_trust(probe),
-        .same_server = memcmp(probe->server, probe->session->server, sizeof unknown) == 0 &&
-                       memcmp(probe->server, unknown, sizeof unknown) != 0,
-        .away = probe->sent_at - probe->proved_at};
+    struct ofr_catch_up catch_up = {.witness = probe->witness && !probe->mixed &&
+                                               probe->sent_at < ofr_probe_trust(probe),
+                                    .away = probe->sent_at - probe->proved_at};
     struct of_link *before = probe->journal.prev;
     for (; before != &probe->journal && catch_up.count < probe->depth; before = before->prev)
         catch_up.count++;
@@ -151,9 +148,11 @@ bool ofr_probe_hear(struct ofr_probe *probe, struct ofr_bytes message)
     if (notice.number && (of_list_empty(&probe->journal) || (probe->out && probe->catching_up) ||
                           find(probe, message) != &probe->journal))
         return true;
+    notice.stray =
+        notice.number && !(ofr_notice_follows(&notice, &ENTRY_AT(probe->journal.prev)->notice) &&
+                           remember(probe, message));
     probe->heard(probe, &notice);
-    return !notice.number || (ofr_notice_follows(&notice, &ENTRY_AT(probe->journal.prev)->notice) &&
-                              remember(probe, message));
+    return !notice.stray;
 }
 
 /* Takes the next entry off an echo. Its .data is NULL at the end. */
@@ -203,7 +202,6 @@ enum ofr_echo ofr_probe_read_echo(struct ofr_probe *probe, struct ofr_bytes echo
         return OFR_OUT_OF_STEP;
     probe->proved_at = probe->sent_at;
     probe->mixed = echo.data[ECHO_MIXED];
-    memcpy(probe->server, probe->session->server, sizeof probe->server);
     return OFR_IN_STEP;
 }
 

@@ -15,7 +15,8 @@
  *    some that this process never heard. Only a witness, which was hearing until a moment ago, can
  *    vouch that it has not. Anybody else logs a DOUBT, which voids the records and retires copies.
  * 4. Without a common entry there is a DOUBT too, except that a witness fills an empty log with its
- *    journal, and that a process which the log has merely left behind doubts only its own copies.
+ *    journal. The log keeps the marks of many entries that it has dropped. If the position is among
+ *    those, the server has lost nothing, and the process doubts only its own copies.
  */
 #ifndef OF_REDIS_PROBE_H
 #define OF_REDIS_PROBE_H
@@ -38,9 +39,8 @@ struct ofr_probe {
 
     struct of_link journal; /* consecutive entries, oldest first */
     size_t journal_bytes;
-    int64_t proved_at;            /* when the latest probe that came back was sent, or 0 */
-    char server[OFR_DIGEST_SIZE]; /* which that came from */
-    bool mixed;                   /* it found processes whose invalidations have no numbers */
+    int64_t proved_at; /* when the latest probe that came back was sent, or 0 */
+    bool mixed;        /* it found processes whose invalidations have no numbers */
 
     bool out; /* an echo is awaited; the fields below describe its probe */
     bool catching_up, witness;

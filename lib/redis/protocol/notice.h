@@ -22,6 +22,7 @@ struct ofr_notice {
     struct ofr_bytes name; /* a tag has a NUL behind it */
     bool soft;             /* copies expire and keep their stale windows */
     bool missed;           /* it comes from the log, and not as its own message */
+    bool stray;            /* it is out of sequence, so the journal has not taken it */
     uint64_t id, number;   /* the number is 0 if it has none */
     uint32_t mark;
 };

@@ -190,7 +190,6 @@ bool ofr_call_catch_up(struct ofr_session *session, uint32_t serial,
     char doubt[OFR_NOTICE_HEADER + 1];
     struct ofr_notice notice = {OFR_DOUBT, nothing, .id = ofr_random()};
     const char facts[] = {catch_up->whole ? 'a' : '-', catch_up->witness ? 'w' : '-',
-                          catch_up->same_server ? 's' : '-',
                           session->names->partition == 0 ? 'f' : '-', '\0'};
     struct operation operation = {"catch_up",
                                   nothing,

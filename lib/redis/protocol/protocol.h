@@ -58,7 +58,7 @@ OFR_LOCKED void ofr_send_knock(struct ofr_session *session, ofr_reply_handler *h
 struct ofr_catch_up {
     const struct ofr_bytes *tail; /* the last entries of the journal, oldest first */
     size_t count;
-    bool whole, witness, same_server;
+    bool whole, witness;
     oneflight_duration away;
 };
 

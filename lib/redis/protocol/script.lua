@@ -283,14 +283,30 @@ local function append(entry)
   return store(entry:sub(1, 24) .. struct.pack('>I5I4', log.head + 1, mark) .. entry:sub(34))
 end
 
+-- The marks of the entries that have left the log lie in a ring of pages. A page begins with the
+-- number of its first mark.
+local PAGE_MARKS, PAGES = 256, 512
+local function page_of(number) return 'm' .. math.floor(number / PAGE_MARKS) % PAGES end
+
+-- Whether the log had this entry, and so all that came before it, until it was trimmed.
+local function trimmed(entry)
+  local page = fields(log_key, page_of(number_of(entry)))[1]
+  local at = page and 4 * (number_of(entry) - struct.unpack('>I5', page)) or -1
+  return at >= 0 and page:sub(at + 6, at + 9) == entry:sub(30, 33)
+end
+
 local function close_log()
   if log.position then redis.pcall('HSET', state, 'position', log.position) end
   if log.bytes <= LOG_BYTES then return end
+  local pages = {}
   while log.bytes > LOG_BYTES do
-    log.bytes = log.bytes - #entry_at(log.first)
-    redis.call('HDEL', log_key, struct.pack('>I5', log.first))
-    log.first = log.first + 1
+    local entry, name = entry_at(log.first), page_of(log.first)
+    local page = log.first % PAGE_MARKS > 0 and (pages[name] or fields(log_key, name)[1])
+    pages[name] = (page or entry:sub(25, 29)) .. entry:sub(30, 33)
+    redis.call('HDEL', log_key, entry:sub(25, 29))
+    log.first, log.bytes = log.first + 1, log.bytes - #entry
   end
+  for name, page in pairs(pages) do redis.call('HSET', log_key, name, page) end
   redis.call('HSET', log_key,
     'ends', struct.pack('>I5I5I4I4', log.first, log.head, log.mark, log.bytes))
 end
@@ -401,15 +417,15 @@ local function restore(tail, common, from)
 end
 
 -- Brings a process and the log into step; probe.h explains the cases. `facts` has 'a' if the tail
--- is all of the journal, 'w' for a witness, 's' if the process was on this server before, and
--- 'f' in the first partition. Returns how many entries the log lacked, or -1 to ask for more of the
--- journal.
+-- is all of the journal, 'w' for a witness, and 'f' in the first partition. Returns how many
+-- entries the log lacked, or -1 to ask for more of the journal.
 function operations.catch_up(inbox, serial, partitions, doubt, facts, away_ms, ...)
   open_log()
   local server, agreed, absorbed = unpack(fields(log_key, 'server', 'partitions', 'absorbed'))
   local epoch, by_old_release = unpack(fields(state, 'epoch', 'began'))
   local age = complete_for(log.head == 0 and not by_old_release)
-  if agreed and agreed ~= partitions or not agreed and facts:find('f') and strangers(partitions) then
+  if agreed and agreed ~= partitions
+      or not agreed and facts:find('f') and strangers(partitions) then
     return {err = 'PARTITIONS the rest of the fleet does not have partitions = ' .. partitions}
   end
   local tail, here = {...}, fresh_epoch:sub(1, 8)
@@ -426,6 +442,8 @@ function operations.catch_up(inbox, serial, partitions, doubt, facts, away_ms, .
     restored, voided = restore(tail, common, from)
     if from and entry_at(number_of(last)) == last then from = number_of(last) end
     if not witness and (moved or restored > 0 and not voided) then invalidate(doubt) end
+  elseif trimmed(last) then
+    if moved and not witness then invalidate(doubt) end
   elseif not facts:find('a') then
     return -1
   elseif witness and log.head == 0 then
@@ -433,7 +451,7 @@ function operations.catch_up(inbox, serial, partitions, doubt, facts, away_ms, .
     log.first = number_of(tail[1])
     for i = 1, #tail, 2 do store(tail[i]) end
     from = log.head
-  elseif not (facts:find('s') and number_of(last) < log.first) then
+  else
     -- The next processes with this history then need not void the records again.
     local ids = {(absorbed or ''):sub(-8192)}
     for i = math.max(1, #tail - 511), #tail, 2 do ids[#ids + 1] = tail[i]:sub(17, 33) end
