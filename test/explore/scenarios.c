@@ -363,7 +363,10 @@ const struct scenario scenarios[] = {
 
     /* The origin */
     {"origin", "manual nonblocking origin=1: get a | async b"},
-    {"origin-last-permit", "manual nonblocking origin=1: async a pending | async b pending"},
+    {"origin-last-permit",
+     "manual nonblocking origin=1 split=2: set a, set b; refresh a pending | refresh b pending"},
+    {"last-load-permit",
+     "manual nonblocking max_loads=1 split=2: set a, set b; refresh a pending | refresh b pending"},
     {"origin-pool", "manual origin=1: async a pending; get b | finish a"},
     {"origin-hands-on",
      "manual nonblocking origin=1: async a pending, async b; finish a | async c"},
@@ -500,7 +503,7 @@ const size_t scenario_count = sizeof scenarios / sizeof *scenarios;
 static const char *const large[] = {
     "four-gets",         "cancel-leader", "timeout-cancel-finish", "load-timeout-waiters",
     "listener-reenters", "gate-full",     "free-reenters",         "free-timer",
-    "everything"};
+    "slow-timer",        "everything"};
 
 bool scenario_is_large(const char *name)
 {
