@@ -1,3 +1,4 @@
+/* Validates options and requests, and copies them to structs of this release's size. */
 #include "cache/arguments.h"
 
 #include "origin/origin.h"

@@ -1,3 +1,4 @@
+/* Decides under the shard's lock whether a get hits, joins a load or leads one. */
 #include "cache/decide.h"
 
 #include "cache/enter.h"

@@ -1,3 +1,4 @@
+/* The loop that takes a get to its result, and starts it over when it has to. */
 #include "cache/drive.h"
 
 #include "cache/decide.h"

@@ -1,3 +1,4 @@
+/* The first call on a cache in a forked child, which settles what the child has inherited. */
 #include "cache/enter.h"
 
 #include "cache/invalidate.h"

@@ -1,3 +1,4 @@
+/* The less usual hits, which are kept out of the inline path of hit.h. */
 #include "cache/hit.h"
 
 bool of_is_hit(struct of_store *store, struct of_entry *entry, struct of_judgement reading,

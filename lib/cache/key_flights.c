@@ -1,3 +1,4 @@
+/* Sorts out the flights of a key, for a get or a refresh that has locked its shard. */
 #include "cache/key_flights.h"
 
 #include "flight/finish.h"

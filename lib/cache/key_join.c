@@ -1,3 +1,4 @@
+/* Builds one key from several parts, each behind its length, so that no two lists collide. */
 #include "sys/alloc.h"
 
 enum { PREFIX_SIZE = 2 };

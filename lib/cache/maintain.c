@@ -1,3 +1,4 @@
+/* Enforces deadlines and does a cache's upkeep, for the timer and for oneflight_maintain. */
 #include "cache/maintain.h"
 
 #include "cache/enter.h"

@@ -1,3 +1,4 @@
+/* Starts the loads that replace a value while it is still being served. */
 #include "cache/refresh.h"
 
 #include "cache/arguments.h"

@@ -1,3 +1,4 @@
+/* Reports the gets of an observed cache as events. */
 #include "cache/report.h"
 
 void of_report_get(struct of_store *store, const void *key, size_t key_size,

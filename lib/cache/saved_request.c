@@ -1,3 +1,4 @@
+/* Copies a request with its key, input and tags, and frees that copy. */
 #include "cache/saved_request.h"
 
 #include "cache/arguments.h"

@@ -1,3 +1,4 @@
+/* Adds up the counters of a cache's threads and shards. */
 #include "cache/stats.h"
 
 #include "cache/enter.h"

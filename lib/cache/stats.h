@@ -1,3 +1,4 @@
+/* A cache's counters, added up for oneflight_get_stats and for the metrics. */
 #ifndef OF_CACHE_STATS_H
 #define OF_CACHE_STATS_H
 

@@ -1,3 +1,4 @@
+/* Stores the entries of a snapshot in a cache that may be in use. */
 #include "cache/transfer.h"
 
 #include "cache/invalidate.h"

@@ -1,3 +1,4 @@
+/* Walks a cache in steps, and shows each entry to a visitor with no lock held. */
 #include "cache/visit.h"
 
 #include "cache/invalidate.h"

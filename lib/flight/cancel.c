@@ -1,3 +1,4 @@
+/* Cancel tokens, which end the waits of all gets that carry them. */
 #include "flight/cancel.h"
 
 #include "flight/finish.h"

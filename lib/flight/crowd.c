@@ -1,3 +1,4 @@
+/* Counts a key's running loads, and holds back one that would be too many. */
 #include "flight/crowd.h"
 
 enum { MOST_LOADS_OF_A_KEY = 4, MOST_DOUBLINGS = 32 };

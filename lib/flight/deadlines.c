@@ -1,3 +1,4 @@
+/* Times out the loads and waiters whose deadlines have passed, and sets the next alarm. */
 #include "flight/deadlines.h"
 
 #include "flight/dispatch.h"

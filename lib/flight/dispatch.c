@@ -1,3 +1,4 @@
+/* Takes loads out of the line when their turn comes, and hands each call to a thread. */
 #include "flight/dispatch.h"
 
 #include "flight/event_queue.h"

@@ -1,3 +1,4 @@
+/* The queue through which loaders and callbacks reach an event loop's thread. */
 #include "flight/event_queue.h"
 
 #include "sys/atomic.h"

@@ -1,3 +1,4 @@
+/* Ends and finishes flights: it stores the outcome, and then tells the waiters. */
 #include "flight/finish.h"
 
 #include "flight/commit.h"

@@ -1,3 +1,4 @@
+/* The life of a flight's record, from its allocation to its last reference. */
 #include "flight/flight.h"
 
 #include "flight/batch.h"

@@ -1,3 +1,4 @@
+/* Ends the loads that a forked child has inherited and could never finish. */
 #include "flight/inherit.h"
 
 #include "flight/finish.h"

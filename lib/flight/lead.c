@@ -1,3 +1,4 @@
+/* Makes a flight for a key and lists it in its shard, so that gets can join it. */
 #include "flight/lead.h"
 
 #include "flight/crowd.h"

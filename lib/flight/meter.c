@@ -1,3 +1,4 @@
+/* Reports the duration and outcome of calls to the line, and gives back their permits. */
 #include "flight/meter.h"
 
 static void count_call(oneflight_load *first, size_t keys)

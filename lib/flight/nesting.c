@@ -1,3 +1,4 @@
+/* Keeps track of each thread's running loaders, and finds the waits that would deadlock. */
 #include "flight/nesting.h"
 
 OF_THREAD_LOCAL struct of_hlink *of_calls;

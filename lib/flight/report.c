@@ -1,3 +1,4 @@
+/* Reports the loads of an observed cache as events. */
 #include "flight/report.h"
 
 static unsigned flags_of_load(const oneflight_load *flight, const struct of_ending *ending)

@@ -1,3 +1,4 @@
+/* Fills in the program's oneflight_result from an entry or a failure. */
 #include "flight/result.h"
 
 struct of_outcome of_remembered(struct of_entry *negative)

@@ -1,3 +1,4 @@
+/* Collects the rows that a loader offers for other keys, and stores them once it succeeds. */
 #include "flight/rows.h"
 
 #include "flight/load_tags.h"

@@ -1,3 +1,4 @@
+/* Calls a flight's interceptor and loader, and acts on what they return. */
 #include "flight/run.h"
 
 #include "flight/crowd.h"

@@ -1,3 +1,4 @@
+/* The text of each status. */
 #include "flight/status.h"
 
 const char *of_status_text(oneflight_status status)

@@ -1,3 +1,4 @@
+/* Puts a get's thread to sleep until its waiter has been answered. */
 #include "flight/wait.h"
 
 #include "flight/nesting.h"

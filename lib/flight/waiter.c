@@ -1,3 +1,4 @@
+/* Attaches waiters to flights, answers them and detaches them. */
 #include "flight/waiter.h"
 
 #include "flight/report.h"

@@ -1,3 +1,4 @@
+/* The lists of queued loads, from which the next one to start or to shed is picked. */
 #include "origin/lanes.h"
 
 #include "sys/clock.h"

@@ -1,3 +1,4 @@
+/* An origin's permits, and the reports by which its controller and breaker change them. */
 #include "origin/origin.h"
 
 #define SAMPLE_GAP (2 * ONEFLIGHT_MILLISECOND)

@@ -1,3 +1,4 @@
+/* Appends encoded events to a ring buffer, and drains them from it. */
 #include "record/buffer.h"
 
 #include "sys/compiler.h"

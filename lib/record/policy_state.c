@@ -1,3 +1,4 @@
+/* Reads the state of a cache's eviction policy, and gives it to another cache. */
 #include "record/policy_state.h"
 
 #include "cache/cache.h"

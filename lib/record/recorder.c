@@ -1,3 +1,4 @@
+/* Starts and stops a recording, and writes its events to the file. */
 #include "record/recorder.h"
 
 #include "cache/visit.h"

@@ -1,3 +1,4 @@
+/* Keeps the message of each thread's latest failure. */
 #include "redis/failure.h"
 
 static _Thread_local struct ofr_problem last_failure;

@@ -1,3 +1,4 @@
+/* Checks a tier's options, and builds its context from them. */
 #include "redis/options.h"
 
 #include "redis/failure.h"

@@ -1,3 +1,4 @@
+/* Puts a tier together from a cache and its partitions, and takes it apart. */
 #include "redis/tier.h"
 
 #include "sys/unwind.h"

@@ -1,3 +1,4 @@
+/* Encodes and decodes the header, blocks and records of a snapshot. */
 #include "snapshot/format.h"
 
 #include <endian.h>

@@ -1,3 +1,4 @@
+/* Checks a snapshot's file, and then reads its records block by block. */
 #include "snapshot/reader.h"
 
 #include "sys/alloc.h"

@@ -1,3 +1,4 @@
+/* Sorts records into blocks by their rank, and writes those to a snapshot's file. */
 #include "snapshot/writer.h"
 
 #include "sys/alloc.h"

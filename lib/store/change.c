@@ -1,3 +1,4 @@
+/* Completes a change once its shard is unlocked, and frees what it has removed. */
 #include "store/change.h"
 
 #include "store/excess.h"

@@ -1,3 +1,4 @@
+/* Lays out, allocates and frees entries. */
 #include "store/entry.h"
 
 #include "store/tags.h"

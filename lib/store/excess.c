@@ -1,3 +1,4 @@
+/* Removes entries from all shards in turn until the cache is within its limits. */
 #include "store/excess.h"
 
 #include "store/sweep.h"

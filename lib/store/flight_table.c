@@ -1,3 +1,4 @@
+/* Lists a shard's flights by key and by deadline. */
 #include "store/flight_table.h"
 
 void of_flight_table_enter_lone(struct of_flight_table *table, const oneflight_allocator *allocator)

@@ -1,3 +1,4 @@
+/* Settles a shard's spare room with the cache's totals. */
 #include "store/limits.h"
 
 #include "store/crowding.h"

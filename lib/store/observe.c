@@ -1,3 +1,4 @@
+/* Passes events to a cache's subscribers, and replaces those safely. */
 #include "store/observe.h"
 
 #include "sys/callout.h"

@@ -1,3 +1,4 @@
+/* Stores a row that a load has offered for another key, unless a write may have beaten it. */
 #include "store/offer.h"
 
 #include "store/change.h"

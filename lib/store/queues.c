@@ -1,3 +1,4 @@
+/* Links entries into the two queues of an eviction policy, and moves them there. */
 #include "store/queues.h"
 
 void of_queues_move(struct of_queues *from, struct of_queues *to, unsigned stamp_shift,

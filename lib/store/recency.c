@@ -1,3 +1,4 @@
+/* Chooses victims by the epoch of their last use. */
 #include "store/recency.h"
 
 enum {

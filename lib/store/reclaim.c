@@ -1,3 +1,4 @@
+/* Reports removed entries to the listener, and frees them when no pin names them. */
 #include "store/reclaim.h"
 
 #include "store/observe.h"

@@ -1,3 +1,4 @@
+/* Splits a shard that has grown, and merges two that have shrunk. */
 #include "store/regroup.h"
 
 #include "store/limits.h"

@@ -1,3 +1,4 @@
+/* Makes and frees shards, and rebuilds and publishes their tables. */
 #include "store/shard.h"
 
 #include "store/lifetime.h"

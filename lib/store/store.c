@@ -1,3 +1,4 @@
+/* Stores and removes the entries of one shard, and evicts from it to make room. */
 #include "store/store.h"
 
 #include "store/regroup.h"

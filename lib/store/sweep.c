@@ -1,3 +1,4 @@
+/* Removes the dead entries of all shards, a few at a time. */
 #include "store/sweep.h"
 
 static int64_t earliest_shard_death(struct of_store *store)

@@ -1,3 +1,4 @@
+/* The writer's side of a shard's hash table: inserting, removing and rebuilding. */
 #include "store/table.h"
 
 #include <assert.h>

@@ -1,3 +1,4 @@
+/* Builds tagsets, and enters them in the index of tags. */
 #include "store/tags.h"
 
 #include "sys/hash.h"

@@ -1,3 +1,4 @@
+/* Maintains, resizes and frees a whole store. */
 #include "store/upkeep.h"
 
 #include "store/change.h"

@@ -1,3 +1,4 @@
+/* Remembers which keys of a shard have been written lately. */
 #include "store/write_log.h"
 
 #define LONG_RING_SIZE (OF_LONG_LOG * sizeof(struct of_logged_write))

@@ -1,3 +1,4 @@
+/* Lets a call wait for the maintenance that library threads have begun. */
 #include "sys/activity.h"
 
 #include "sys/callout.h"

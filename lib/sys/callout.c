@@ -1,3 +1,4 @@
+/* Marks the times in which a thread runs the program's code. */
 #include "sys/callout.h"
 
 #include "sys/unwind.h"

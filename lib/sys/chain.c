@@ -1,3 +1,4 @@
+/* Adds to, removes from and grows an intrusive chained hash table. */
 #include "sys/chain.h"
 
 static size_t bytes_for(uint32_t mask)

@@ -1,3 +1,4 @@
+/* Gives each thread its rows of counters, and adds them up. */
 #include "sys/counters.h"
 
 #define PAGE_SIZE_IN_BYTES (OF_PAGE_ROWS * sizeof(struct of_counter_row))

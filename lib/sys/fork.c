@@ -1,3 +1,4 @@
+/* The handlers that run around fork, and the lock of the whole process. */
 #include "sys/fork.h"
 
 #include "sys/alloc.h"

@@ -1,3 +1,4 @@
+/* Hashes keys, with xxHash. */
 #ifndef OF_SYS_HASH_H
 #define OF_SYS_HASH_H
 

@@ -1,3 +1,4 @@
+/* Inserts into and removes from an intrusive pairing heap of times. */
 #include "sys/heap.h"
 
 static void attach(struct of_heap_node **from, struct of_heap_node *node)

@@ -1,3 +1,4 @@
+/* The library's locks, waits and threads, on pthreads and Linux. */
 #include "sys/os.h"
 
 #include "sys/unwind.h"

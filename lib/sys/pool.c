@@ -1,3 +1,4 @@
+/* Starts threads for blocking tasks, and lets them exit when they are idle. */
 #include "sys/pool.h"
 
 #include "sys/callout.h"

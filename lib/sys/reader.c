@@ -1,3 +1,4 @@
+/* Gives each thread its record, and scans the pins of all records. */
 #include "sys/reader.h"
 
 enum { BLOCK_READERS = 512 };

@@ -1,3 +1,4 @@
+/* Maps and unmaps the segments of the arenas, and gives their pages back. */
 #include "sys/segment.h"
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* Keeps each thread's freed blocks for its next allocations. */
 #include "sys/spares.h"
 
 #include <stdlib.h>

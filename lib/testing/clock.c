@@ -1,3 +1,4 @@
+/* The test kit's fake clock, which moves only when a test moves it. */
 #include <oneflight/testing.h>
 
 #include <stdatomic.h>

@@ -1,3 +1,4 @@
+/* Starts many async gets together for a test, and collects their results. */
 #include <oneflight/testing.h>
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* The loaders and clients of the service that service.h describes. */
 #include "service.h"
 
 enum { MOST_CALLS = 4096, MOST_LOADS = 8192 };

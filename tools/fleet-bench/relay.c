@@ -1,3 +1,4 @@
+/* Relays connections to a local Redis, as a network would. */
 #include "relay.h"
 
 #include <err.h>

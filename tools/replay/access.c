@@ -1,3 +1,4 @@
+/* Parses the lines of an access log. */
 #include "access.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Makes and uses a cache, and ends the program at any failure. */
 #include "cache.h"
 
 #include <err.h>

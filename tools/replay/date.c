@@ -1,3 +1,4 @@
+/* Parses a date with its time of day. */
 #include "date.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Opens a log and reads it line by line. */
 #include "log.h"
 
 #include <ctype.h>

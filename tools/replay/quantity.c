@@ -1,3 +1,4 @@
+/* Parses numbers, sizes and durations. */
 #include "quantity.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Runs a trace through a cache, and counts what hits. */
 #include "replay.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Replays a log with each size and policy, and reports the results. */
 #include "report.h"
 
 #include "findings/findings.h"

@@ -1,3 +1,4 @@
+/* Recognises the kind of a log, and reads its rows. */
 #include "rows.h"
 
 #include <err.h>

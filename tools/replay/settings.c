@@ -1,3 +1,4 @@
+/* Parses the command line of oneflight-replay. */
 #include "settings.h"
 
 #include "quantity.h"

@@ -1,3 +1,4 @@
+/* Parses the rows and columns of a log in CSV, TSV or a like form. */
 #include "table.h"
 
 #include <ctype.h>

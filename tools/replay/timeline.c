@@ -1,3 +1,4 @@
+/* Reads a log's times, and settles those that can be read in two ways. */
 #include "timeline.h"
 
 #include "cache.h"

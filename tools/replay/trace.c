@@ -1,3 +1,4 @@
+/* Reads a log into memory. */
 #include "trace.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Formats sizes and durations. */
 #include "units.h"
 
 #include <stdarg.h>

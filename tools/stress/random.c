@@ -1,3 +1,4 @@
+/* The seeded random numbers of each thread of the stress tool. */
 #include "stress.h"
 
 _Thread_local thread_state self;

@@ -1,3 +1,4 @@
+/* Limits the life of a partition's local copies, and removes them on an invalidation. */
 #include "redis/invalidation/copies.h"
 
 enum { MAX_BACKLOG = 65536, SLICES = 32 };

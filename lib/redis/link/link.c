@@ -1,3 +1,4 @@
+/* Takes a partition's link through the states that link.h draws. */
 #include "redis/link/link.h"
 
 #include <assert.h>

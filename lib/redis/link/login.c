@@ -1,3 +1,4 @@
+/* Fetches and keeps the credentials with which a link logs in. */
 #include "redis/link/login.h"
 
 struct oneflight_redis_login {

@@ -1,3 +1,4 @@
+/* Asks the sentinels where the primary is. */
 #include "redis/link/sentinel.h"
 
 #include "redis/protocol/protocol.h"

@@ -1,3 +1,4 @@
+/* Runs a job's loader, and publishes its outcome to the fleet. */
 #include "redis/load/holder.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Makes a job for each intercepted load, moves it between its phases and ends it. */
 #include "redis/load/job.h"
 
 #include <search.h>

@@ -1,3 +1,4 @@
+/* Asks Redis for a key's value or lease, and waits while another process has that lease. */
 #include "redis/load/lease.h"
 
 enum { MAX_BAD_RECORDS = 3, MAX_LEASES_AWAITED = 4 };

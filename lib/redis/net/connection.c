@@ -1,3 +1,4 @@
+/* Sends the calls of one connection, and matches the replies to them. */
 #include "redis/net/connection.h"
 
 #include <assert.h>

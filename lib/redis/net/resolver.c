@@ -1,3 +1,4 @@
+/* Looks up a node's addresses without blocking the loop. */
 #include "redis/net/resolver.h"
 
 #include "redis/runtime/workers.h"

@@ -1,3 +1,4 @@
+/* Connects, reads and writes a nonblocking socket, through TLS if it has that. */
 #include "redis/net/stream.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Sets up OpenSSL to verify the servers. */
 #include "redis/net/tls.h"
 
 #include <openssl/err.h>

@@ -1,3 +1,4 @@
+/* Parses the URLs of Redis servers. */
 #include "redis/net/url.h"
 
 #include <limits.h>

@@ -1,3 +1,4 @@
+/* Builds the names that a fleet uses in Redis. */
 #include "redis/protocol/names.h"
 
 #include <endian.h>

@@ -1,3 +1,4 @@
+/* Writes the tier's commands and messages, and reads the answers. */
 #include "redis/protocol/protocol.h"
 
 #include <inttypes.h>

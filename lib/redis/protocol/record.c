@@ -1,3 +1,4 @@
+/* Encodes and decodes the record in which Redis keeps a load's outcome. */
 #include "redis/protocol/record.h"
 
 #include <endian.h>

@@ -1,3 +1,4 @@
+/* The thread that polls the sockets and runs the timers of all tiers. */
 #include "redis/runtime/loop.h"
 
 #include "sys/fork.h"

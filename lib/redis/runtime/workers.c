@@ -1,3 +1,4 @@
+/* The threads that run the tier's tasks which may block. */
 #include "redis/runtime/workers.h"
 
 #include "sys/callout.h"

@@ -1,3 +1,4 @@
+/* oneflight as a contender of the benchmark, plain and with its options. */
 #include "bench.h"
 
 static oneflight_status load_value(oneflight_load *load, void *context)

@@ -1,3 +1,4 @@
+/* Measures the gets a second of one contender, on any number of threads. */
 #include "bench.h"
 
 #include <stdalign.h>

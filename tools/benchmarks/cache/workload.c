@@ -1,3 +1,4 @@
+/* The benchmark's workloads, and the streams of keys that they ask for. */
 #include "bench.h"
 
 #include <math.h>

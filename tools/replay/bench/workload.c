@@ -1,3 +1,4 @@
+/* Gives each key of a trace a synthetic cost and size. */
 #include "workload.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Draws the curve of hit ratio against size. */
 #include "curve.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Collects the program's findings as tables. */
 #include "findings.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Escapes a key for printing. */
 #include "key_text.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Decodes and checks the records of a recording. */
 #include "decoder.h"
 
 #include "cache.h"

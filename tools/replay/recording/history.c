@@ -1,3 +1,4 @@
+/* Works out each key's history from a recording. */
 #include "history.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Turns a recording into findings: the busy keys, the causes of loads and other settings. */
 #include "inquiry.h"
 
 #include "cache.h"

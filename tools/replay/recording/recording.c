@@ -1,3 +1,4 @@
+/* Reads a recording into memory. */
 #include "recording.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Runs a recording again, with settings of the caller's choice. */
 #include "rerun.h"
 
 #include "cache.h"

@@ -1,3 +1,4 @@
+/* Records which thread touches which cache line, and counts the transfers. */
 #include "lines.h"
 
 #include <err.h>
