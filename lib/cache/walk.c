@@ -1,3 +1,4 @@
+/* Takes the steps of a walk through a cache's keys. */
 #include "cache/walk.h"
 
 /* The top bits of a position come from the fingerprint, so a table can pick out a large range

@@ -1,3 +1,4 @@
+/* Stores the outcome of a flight, or falls back on the key's old value. */
 #include "flight/commit.h"
 
 /* One end of a flight, with the tags that its outcome is to carry. */

@@ -1,3 +1,4 @@
+/* Adds tags to a running load, and checks them against the writes that it has missed. */
 #include "flight/load_tags.h"
 
 /* A new tag is compared with only so many of the load's tags, or adding many would take quadratic

@@ -1,3 +1,4 @@
+/* Admits loads, queues those that lack a permit, and takes the permits back. */
 #include "origin/line.h"
 
 /* Waiting for the second load of a pair would idle half of their permits to save one call. */

@@ -1,3 +1,4 @@
+/* Searches the lines at a gate for the next call to start, or the next loads to refuse. */
 #include "origin/turn.h"
 
 /* This bounds the time for which shedding holds the lock. */

@@ -1,3 +1,4 @@
+/* Creates a recording's file, and writes its blocks. */
 #ifndef _FILE_OFFSET_BITS
 #define _FILE_OFFSET_BITS 64 /* files past 2 GiB on 32-bit systems */
 #endif

@@ -1,3 +1,4 @@
+/* The system calls that read, write and replace a snapshot's file. */
 #ifndef _FILE_OFFSET_BITS
 #define _FILE_OFFSET_BITS 64 /* files past 2 GiB on 32-bit systems */
 #endif

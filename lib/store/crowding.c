@@ -1,3 +1,4 @@
+/* Measures how often threads take turns in the shards, and declares a cache crowded. */
 #include "store/crowding.h"
 
 /* A cache is crowded when it has this many turns within the window, or 40,000 a second. Each shard

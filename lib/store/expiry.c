@@ -1,3 +1,4 @@
+/* Keeps a table's tree of earliest deaths, and searches it. */
 #include "store/expiry.h"
 
 /* Each inner node takes the place of one leaf and adds OF_EXPIRY_FANOUT. */

@@ -1,3 +1,4 @@
+/* Computes when a value is refreshed, expires and dies. */
 #include "store/lifetime.h"
 
 /* Refreshing ahead by more would cost over ten times the loads of plain expiry. */

@@ -1,3 +1,4 @@
+/* The lookups that the inline path of lookup.h cannot settle. */
 #include "store/lookup.h"
 
 /* False if a writer got in the way. Otherwise *found is the key's entry, which the pin names, or

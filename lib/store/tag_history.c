@@ -1,3 +1,4 @@
+/* Records the writes by tag, and tells a load whether it has missed one. */
 #include "store/tag_history.h"
 
 /* The schedule explorer builds with a smaller history. */

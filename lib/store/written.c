@@ -1,3 +1,4 @@
+/* Notes the keys and tags that are written during a restore. */
 #include "store/written.h"
 
 /* ---- Sets of hashes, with linear probing ---- */

@@ -1,3 +1,4 @@
+/* The timer's threads, which ring the alarms of all caches. */
 #include "sys/timer.h"
 
 /* A ring that has taken this long no longer keeps other alarms from a thread of their own. */

@@ -1,3 +1,4 @@
+/* Reports a failed check, and ends the search. */
 #include "fail.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* How a check ends the search when it fails. */
 #ifndef EXPLORE_FAIL_H
 #define EXPLORE_FAIL_H
 

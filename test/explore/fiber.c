@@ -1,3 +1,4 @@
+/* Makes the fibers that stand for threads, and switches between them. */
 #include "fiber.h"
 
 #include "fail.h"

@@ -1,3 +1,4 @@
+/* Writes random scenarios from a seed. */
 #include "generate.h"
 
 #include "fail.h"

@@ -1,3 +1,4 @@
+/* Random scenarios, for the cases that nobody has thought of. */
 #ifndef EXPLORE_GENERATE_H
 #define EXPLORE_GENERATE_H
 

@@ -1,3 +1,4 @@
+/* Adds to and clears a set of hashes. */
 #include "hash_set.h"
 
 #include "fail.h"

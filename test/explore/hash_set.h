@@ -1,3 +1,4 @@
+/* A set of hashes, by which a search knows what it has seen. */
 #ifndef EXPLORE_HASH_SET_H
 #define EXPLORE_HASH_SET_H
 

@@ -1,3 +1,4 @@
+/* Works on the history of a run, which history.h describes. */
 #include "history.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Finds, saves and restores the library's variables. */
 #include "image.h"
 
 #include "fail.h"

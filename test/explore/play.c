@@ -1,3 +1,4 @@
+/* Runs the phases and threads of a program on the library. */
 #include "play.h"
 
 #include "client/calls.h"

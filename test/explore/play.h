@@ -1,3 +1,4 @@
+/* One run of a program under one schedule. */
 #ifndef EXPLORE_PLAY_H
 #define EXPLORE_PLAY_H
 

@@ -1,3 +1,4 @@
+/* Parses the text of a scenario. */
 #include "program.h"
 
 #include "fail.h"

@@ -1,3 +1,4 @@
+/* Seeded random numbers for the searches. */
 #ifndef EXPLORE_RANDOM_H
 #define EXPLORE_RANDOM_H
 

@@ -1,3 +1,4 @@
+/* The written scenarios, and how deeply each has to be searched. */
 #ifndef EXPLORE_SCENARIOS_H
 #define EXPLORE_SCENARIOS_H
 

@@ -1,3 +1,4 @@
+/* Switches between the threads of a run, and keeps their virtual time. */
 #include "scheduler.h"
 
 #include "fail.h"

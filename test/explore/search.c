@@ -1,3 +1,4 @@
+/* Searches a program's schedules, exhaustively or at random. */
 #include "search.h"
 
 #include "fail.h"

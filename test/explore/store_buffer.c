@@ -1,3 +1,4 @@
+/* Delays a reader's stores to its pins, as a processor may. */
 #include "store_buffer.h"
 
 #include "scheduler.h"

@@ -1,3 +1,4 @@
+/* Sends this process's invalidations until Redis has confirmed them. */
 #include "redis/invalidation/outbox.h"
 
 /* The second limit is for writes that wait for nothing and come faster than Redis takes them. */

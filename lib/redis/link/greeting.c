@@ -1,3 +1,4 @@
+/* Logs in on a new connection, and finds out which server it has reached. */
 #include "redis/link/greeting.h"
 
 /* Returns whether the greeting goes on. An error ends it. */

@@ -1,3 +1,4 @@
+/* Sends the probes, and brings a process into step with the log of invalidations. */
 #include "redis/link/probe.h"
 
 /* The journal is shorter than the log, and than the arguments that a script can take. */

@@ -1,3 +1,4 @@
+/* Opens and renews a session's subscription, and passes on its messages. */
 #include "redis/link/subscription.h"
 
 /* Each handler's context is its connection. */

@@ -1,3 +1,4 @@
+/* Remembers the known servers, and picks the next one to try. */
 #include "redis/net/topology.h"
 
 /* Any one node that is up leads to all the others. */

@@ -1,3 +1,4 @@
+/* Encodes and decodes invalidations. */
 #include "redis/protocol/notice.h"
 
 enum { STYLE = 15, ID = 16, NUMBER = 24, MARK = 29 }; /* offsets */

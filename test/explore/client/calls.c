@@ -1,3 +1,4 @@
+/* Turns each operation of a program into a call of the library. */
 #include "client/calls.h"
 
 #include "client/loader.h"

@@ -1,3 +1,4 @@
+/* Sets up the cache of a run, and checks at its end that nothing is left over. */
 #include "client/client.h"
 
 #include "client/loader.h"

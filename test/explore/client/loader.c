@@ -1,3 +1,4 @@
+/* The loaders of a run, which do what their operations say. */
 #include "client/loader.h"
 
 #include "client/calls.h"

@@ -1,3 +1,4 @@
+/* Notes the calls and results of a run in its history. */
 #include "client/notes.h"
 
 #include "client/permits.h"

@@ -1,3 +1,4 @@
+/* Checks the calls of the loaders against the limits. */
 #include "client/permits.h"
 
 #include "cache/cache.h"

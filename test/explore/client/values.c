@@ -1,3 +1,4 @@
+/* Makes and checks the keys, tags, inputs and values of a run. */
 #include "client/values.h"
 
 #include "fail.h"

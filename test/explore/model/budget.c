@@ -1,3 +1,4 @@
+/* Checks that every load of a history has been earned. */
 #include "model/budget.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Searches the orders of a history's calls for one that the model allows. */
 #include "model/oracle.h"
 
 #include "hash_set.h"

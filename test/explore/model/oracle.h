@@ -1,3 +1,4 @@
+/* The oracle judges a history by the sequential model. */
 #ifndef EXPLORE_MODEL_ORACLE_H
 #define EXPLORE_MODEL_ORACLE_H
 
