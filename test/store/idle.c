@@ -35,6 +35,17 @@ TEST(idle, an_unused_value_ends_never_sooner_and_at_most_a_sixteenth_later)
     }
 }
 
+/* The entry's time shows in when the value ends, so an unchanged end means that nothing wrote it.
+ */
+TEST(idle, hits_within_a_sixteenth_of_the_last_recorded_use_write_nothing)
+{
+    open_with_a_login();
+    jump(SLACK);
+    CHECK_VALUE(get("login"), HIT, "ann");
+    jump(IDLE);
+    CHECK_ABSENT("login");
+}
+
 TEST(idle, the_bounds_hold_for_the_shortest_and_the_longest_times)
 {
     const oneflight_duration times[] = {1, 15, 17, 1000, SECOND, 1000 * HOUR, 500000 * HOUR};

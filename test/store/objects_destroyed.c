@@ -55,6 +55,26 @@ TEST(prompt_objects, hardly_more_are_alive_than_the_cache_may_hold)
     check_churn_keeps_few_alive(4000);
 }
 
+static void *load_and_remove_objects(void *unused)
+{
+    for (int i = 0; i < 10; i++) {
+        source_of(get("object"));
+        invalidate("object");
+        CHECK_RANGE(alive, 0, 1024);
+    }
+    return unused;
+}
+
+TEST(prompt_objects, at_most_1024_wait_however_large_the_cache_and_however_many_threads_remove)
+{
+    options.loader = load_an_object;
+    open_cache();
+    set_range(0, 40000, 0);
+    /* Each new thread takes the next stripe of the reclaimer, so all stripes fill together. */
+    for (size_t thread = 0; thread < 160; thread++)
+        join(spawn(load_and_remove_objects, NULL));
+}
+
 enum removal { INVALIDATE, BY_TAG, CLEAR, REPLACE, RESIZE, EXPIRE, REMOVALS };
 
 static void remove_a(enum removal how)
@@ -151,6 +171,24 @@ TEST(prompt_objects, each_goes_with_its_own_result_whichever_thread_got_that)
             CHECK_EQ(alive, HELD - 1 - i);
         }
     }
+}
+
+/* A pin is only cleared by its release, whereas the last reference destroys the object at once. */
+TEST(prompt_objects, a_thread_pins_its_first_eight_results_and_counts_references_to_further_ones)
+{
+    enum { PINS = 8 };
+    options.loader = load_an_object;
+    open_cache();
+    for (size_t i = 0; i <= PINS; i++) {
+        source_of(get(numbered(i)));
+        held[i] = get(numbered(i));
+    }
+    CHECK_OK(oneflight_clear(cache));
+    for (size_t i = 0; i < PINS; i++)
+        oneflight_release(&held[i]);
+    CHECK_EQ(alive, PINS + 1);
+    oneflight_release(&held[PINS]);
+    CHECK_EQ(alive, PINS);
 }
 
 static struct latch dismissed;

@@ -40,6 +40,22 @@ TEST(bounded_work, a_store_with_room_to_spare_removes_the_dead_of_one_group)
     CHECK_RANGE(stats().expirations, 1, 28);
 }
 
+TEST(bounded_work, a_store_frees_a_batch_of_about_128_removed_entries)
+{
+    open_cache();
+    set("a", "v", 0);
+    size_t empty = heap.live;
+    set("a", "v", 0);
+    size_t entry_size = heap.live - empty, most_freed = 0;
+    for (int i = 0; i < 1000; i++) {
+        size_t unless_freed = heap.live + entry_size;
+        set("a", "v", 0);
+        if (unless_freed - heap.live > most_freed)
+            most_freed = unless_freed - heap.live;
+    }
+    CHECK_RANGE(most_freed / entry_size, 96, 160);
+}
+
 TEST(bounded_work, maintenance_removes_the_dead_of_eight_groups_under_one_lock)
 {
     open_cache();
