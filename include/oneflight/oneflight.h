@@ -886,8 +886,9 @@ ONEFLIGHT_API oneflight_status oneflight_key_join(const oneflight_key_part *part
  * does not join it. A write also removes a stale value and a remembered failure.
  *
  * Many writes do not cost as many queries. A load that is still queued has read nothing, so a later
- * get does join it, and it is then stored with that get's TTL and tags. A key has at most four
- * loads running, and further gets share one that waits. docs/guarantees.md has the exceptions.
+ * get does join it, and it is then stored with that get's TTL and tags, although it keeps its first
+ * leader's loader and input. A key has at most four loads running, and further gets share one that
+ * waits. docs/guarantees.md has the exceptions.
  *
  * A set that names tags gives its value exactly those. One that names none keeps the tags of the
  * value or remembered outcome that it replaces; invalidate the key first to be rid of them.
