@@ -65,6 +65,21 @@ class Times(Columns):
         result = run(*arguments, "--date-order", "mdy", log=log)
         self.assert_refused(result, 1, "line 2: '13/03/2026 10:00:00' is not a time in the order")
 
+    def test_an_hour_is_not_taken_for_a_missing_year(self):
+        for text in "%b %d %T", "%d %b %T", "%d.%m. %T":
+            with self.subTest(text):
+                log = saved(pattern(text), datetime(2026, 3, 4, 10))
+                self.assert_refused(run(*BY_NAME, log=log), 1, "is not a time")
+        self.assert_clean(saved(pattern("%d/%b/%y:%T")))
+
+    def test_a_short_year_in_front_is_not_taken_for_a_day(self):
+        for text in "%y-%m-%d %T", "%y/%m/%d %T", "%y.%m.%d %T":
+            for start in SETTLED, datetime(2026, 3, 31, 23, 50):
+                with self.subTest(text=text, start=start):
+                    log = saved(pattern(text), start)
+                    self.assert_refused(run(*BY_NAME, log=log), 1, "begin with its year")
+        self.assert_clean(saved(pattern("%d-%m-%y %T"), datetime(2025, 12, 31, 23, 50)))
+
     def test_precise_serial_dates_are_recognised(self):
         for decimals in 7, 10:
             self.assert_clean(saved(serial(decimals)))

@@ -30,6 +30,21 @@ bool may_depend_on_order(const char *text)
            isdigit((unsigned char)first[digits + 1]);
 }
 
+/* Whether the text begins with three numbers of two digits each, as 26-03-14 does. */
+static bool has_three_pairs(const char *text)
+{
+    for (size_t at = 0; at <= 6; at += 3)
+        if (strspn(text + at, DIGITS) != 2 || (at < 6 && strspn(text + at + 2, "-/.") != 1))
+            return false;
+    return true;
+}
+
+bool year_seems_first(const char *text, const char *next)
+{
+    return has_three_pairs(text) && has_three_pairs(next) && strncmp(text, next, 2) == 0 &&
+           strncmp(text + 6, next + 6, 2) != 0;
+}
+
 static const char *take_day(const char *text, enum date_order order, struct tm *parts)
 {
     static const char *const year_first[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", NULL};
@@ -40,9 +55,14 @@ static const char *take_day(const char *text, enum date_order order, struct tm *
     if (strspn(text, DIGITS) == 4)
         return take_any(text, year_first, parts);
     const char *rest = take_any(text, may_depend_on_order(text) ? by_order[order] : certain, parts);
-    if (rest && parts->tm_year + 1900 < 100)
-        parts->tm_year += 2000;
-    return rest;
+    if (!rest || parts->tm_year + 1900 >= 100)
+        return rest;
+    parts->tm_year += 2000;
+    /* A date such as "Mar 14 10:00:01" has no year, and its hour must not be taken for one. */
+    const char *year = rest;
+    while (year > text && isdigit((unsigned char)year[-1]))
+        year--;
+    return *rest == ':' && year > text && isspace((unsigned char)year[-1]) ? NULL : rest;
 }
 
 static const char *take_time_of_day(const char *text, struct tm *parts, struct date *date)

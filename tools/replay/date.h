@@ -17,4 +17,8 @@ bool parse_date(const char *text, enum date_order order, struct date *date);
 /* False for a text that parse_date reads in the same way whatever the order. */
 bool may_depend_on_order(const char *text);
 
+/* Whether the times of two neighbouring rows, such as 26-03-14 and 26-03-15, show that their first
+ * number is the year. parse_date takes the last for the year, and would put them a year apart. */
+bool year_seems_first(const char *text, const char *next);
+
 #endif

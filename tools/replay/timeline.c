@@ -164,6 +164,9 @@ void timeline_add(struct timeline *timeline, const char *text, size_t line)
         timeline->count++;
         return;
     }
+    if (year_seems_first(timeline->previous, text))
+        log_fail(timeline->log, line,
+                 "'%.60s' seems to begin with its year; save the years with four digits", text);
     snprintf(timeline->previous, sizeof timeline->previous, "%s", text);
     double number, seconds[READINGS];
     if (parse_number(text, decimal_point(timeline->layout), &number))
