@@ -1,5 +1,6 @@
 // A cache, its promises, its queues and its tokens can be destroyed in any order.
 #include "support.hpp"
+#include "support/tasks.h"
 
 #include <sys/wait.h>
 
@@ -102,6 +103,31 @@ Test(lifetimes, an_answer_may_race_with_the_destructor)
         worker.join();
         CHECK(live_bytes() == 0);
     }
+}
+
+Test(lifetimes, an_answer_waits_for_another_thread_that_is_using_the_load)
+{
+    std::optional<name_bytes::promise> promise;
+    std::atomic<bool> is_answering{false}, is_answered{false}, answered_while_filling{false};
+    oneflight::options options;
+    options.nonblocking_loader = true;
+    name_bytes cache([&](const int &, const name_bytes::promise &given) { promise = given; },
+                     options);
+    cache.get_async(1, [&](const name_bytes::result &) { is_answered = true; });
+    latch filling{};
+    std::thread worker([&, load = promise->load()] {
+        load.reserve(1, [&](char *) {
+            load.set_ttl(1s);
+            latch_open(&filling);
+            AWAIT(is_answering && test_thread_is_asleep());
+            answered_while_filling = is_answered.load();
+        });
+    });
+    latch_wait(&filling);
+    is_answering = true;
+    promise->set_exception(std::make_exception_ptr(outage("gave up")));
+    worker.join();
+    CHECK(is_answered && !answered_while_filling);
 }
 
 Test(lifetimes, a_promise_keeps_the_key_that_its_loader_was_given)

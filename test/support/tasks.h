@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Returns the number of threads in this process. */
 int thread_count(void);
 
@@ -17,5 +21,9 @@ bool others_are_asleep(void);
 
 /* Returns how often this thread has gone to sleep so far. */
 long sleeps(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

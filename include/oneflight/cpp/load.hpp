@@ -71,18 +71,20 @@ public:
         });
     }
 
-    // Calls `function` with the load, or with null if that has been answered or taken away.
+    // Calls `function` with the load, or with null if that has been answered or taken away. An
+    // answer from another thread waits meanwhile, because it frees the load.
     template <class Function> auto use(Function &&function)
     {
         gate::pass pass(cache_->running);
-        return function(pass || is_lent_ ? native_.load() : nullptr);
+        std::lock_guard lock(mutex_);
+        return function(pass || is_lent_ ? native_ : nullptr);
     }
 
-    // The load, or null. It now stays valid until the answer, even if the cache is destroyed.
+    // Returns the load, or null. It now stays valid until the answer, even if the cache goes.
     oneflight_load *lend() noexcept
     {
         return use([this](oneflight_load *native) {
-            if (native && !is_lent_.exchange(true)) {
+            if (native && !std::exchange(is_lent_, true)) {
                 share_ = cache_->new_share();
                 cache_->remove_promise(place_);
             }
@@ -93,27 +95,37 @@ public:
     // The first call finishes the load with the status that `function(load)` returns.
     template <class Function> void answer(Function &&function)
     {
-        use([&](oneflight_load *native) {
-            if (!native || !native_.exchange(nullptr))
-                return;
-            if (!is_lent_)
-                cache_->remove_promise(place_);
-            oneflight_status status = function(native);
-            previous.reset();
-            oneflight_load_finish(native, status);
-            loader_.reset();
-            share_.reset();
-        });
+        gate::pass pass(cache_->running);
+        oneflight_load *native = take(pass);
+        if (!native)
+            return;
+        oneflight_status status = function(native);
+        previous.reset();
+        oneflight_load_finish(native, status);
+        loader_.reset();
+        share_.reset();
     }
 
-    std::shared_ptr<const void> previous; // see load::previous
+    std::shared_ptr<const void> previous; // see load::previous; only for a thread that has the load
 
 private:
+    // Returns the load, which no other thread can use from then on, or null if it is gone.
+    oneflight_load *take(const gate::pass &pass) noexcept
+    {
+        std::lock_guard lock(mutex_);
+        if (!native_ || !(pass || is_lent_))
+            return nullptr;
+        if (!is_lent_)
+            cache_->remove_promise(place_);
+        return std::exchange(native_, nullptr);
+    }
+
     const std::shared_ptr<core> cache_;
     const core::promise_list::iterator place_;
-    std::atomic<oneflight_load *> native_;
-    std::atomic<bool> is_lent_{false};
-    share share_;
+    std::recursive_mutex mutex_; // the `fill` of a reserve may call the load's other methods
+    oneflight_load *native_;     // guarded by mutex_
+    bool is_lent_ = false;       // guarded by mutex_
+    share share_;                // held from the lending until the answer
     const std::shared_ptr<const void> key_;
     std::shared_ptr<const void> loader_; // that of one get
 };
@@ -198,20 +210,9 @@ public:
     // The key's old value, or null if there is none. It lasts until the load has its answer.
     const typename format::type *previous() const
     {
-        std::size_t size = 0;
-        oneflight_load *native = native_handle();
-        const void *data = native ? oneflight_load_previous(native, &size) : nullptr;
-        if (!data)
+        if (!native_handle()) // this lends the load of a promise
             return nullptr;
-        if constexpr (std::is_void_v<Codec>) {
-            return format::read(data, size);
-        } else {
-            using pointer = typename format::pointer;
-            std::shared_ptr<const void> &decoded = pending_ ? pending_->previous : previous_;
-            if (!decoded)
-                decoded = std::make_shared<pointer>(format::read(data, size));
-            return std::addressof(**static_cast<const pointer *>(decoded.get()));
-        }
+        return call([this](oneflight_load *native) { return read_previous(native); });
     }
 
     // `return load.keep()` makes the previous value this load's.
@@ -233,6 +234,23 @@ private:
     explicit load(std::shared_ptr<detail::pending_load> pending) noexcept
         : pending_(std::move(pending))
     {
+    }
+
+    const typename format::type *read_previous(oneflight_load *native) const
+    {
+        std::size_t size = 0;
+        const void *data = native ? oneflight_load_previous(native, &size) : nullptr;
+        if (!data)
+            return nullptr;
+        if constexpr (std::is_void_v<Codec>) {
+            return format::read(data, size);
+        } else {
+            using pointer = typename format::pointer;
+            std::shared_ptr<const void> &decoded = pending_ ? pending_->previous : previous_;
+            if (!decoded)
+                decoded = std::make_shared<pointer>(format::read(data, size));
+            return std::addressof(**static_cast<const pointer *>(decoded.get()));
+        }
     }
 
     template <class Fill>
