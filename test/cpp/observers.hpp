@@ -26,7 +26,7 @@ Test(observers, one_is_told_of_typed_keys_until_its_observation_or_its_cache_goe
                                  {2, ONEFLIGHT_EVENT_SET}});
 }
 
-Test(observers, one_may_end_its_own_observation)
+Test(observers, one_may_end_its_own_observation_and_another_may_follow)
 {
     names cache;
     int calls = 0;
@@ -38,6 +38,9 @@ Test(observers, one_may_end_its_own_observation)
     cache.set(1, "v");
     cache.set(2, "v");
     CHECK(calls == 1);
+    observing = cache.observe([&](int id, const oneflight_event &) { calls += id; });
+    cache.set(10, "v");
+    CHECK(calls == 11);
 }
 
 Test(observers, a_recording_is_written_or_its_errno_is_thrown)

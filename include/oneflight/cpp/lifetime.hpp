@@ -267,7 +267,9 @@ public:
 
     oneflight_cache *native = nullptr;
     gate running;
-    std::shared_ptr<void> observer;          // the context of the latest one
+    // Set if the observer has ended its own observation, and the C cache therefore still has it.
+    std::atomic<bool> has_muted_observer{false};
+    std::shared_ptr<void> observer;          // the context of the latest observer
     std::optional<oneflight::origin> origin; // which has to be freed after the C cache
 
 private:

@@ -26,6 +26,8 @@ public:
             if (auto &self = *static_cast<observer *>(context); !self.is_muted)
                 self.function(*event);
         };
+        if (cache->has_muted_observer.exchange(false))
+            remove_observer(*cache);
         detail::check(oneflight_observe(cache->native, report, made.get()));
         cache->observer = observer_ = std::move(made);
         cache_ = cache;
@@ -38,13 +40,11 @@ public:
         return *this;
     }
 
-    // From inside the observer the C library cannot remove it, so it is then only muted, and the
-    // cache keeps it.
     ~observation()
     {
         if (detail::share cache = cache_.lock()) {
             observer_->is_muted = true;
-            if (oneflight_observe(cache->native, nullptr, nullptr) == ONEFLIGHT_OK)
+            if (remove_observer(*cache))
                 observer_->function = nullptr;
         }
     }
@@ -54,6 +54,16 @@ private:
         std::function<void(const oneflight_event &)> function;
         std::atomic<bool> is_muted{false};
     };
+
+    // From inside the observer the C library cannot remove it, and this gives false. The observer
+    // then stays in the cache, muted, until the next observation takes its place.
+    static bool remove_observer(detail::core &cache) noexcept
+    {
+        bool removed = oneflight_observe(cache.native, nullptr, nullptr) == ONEFLIGHT_OK;
+        if (!removed)
+            cache.has_muted_observer = true;
+        return removed;
+    }
 
     std::weak_ptr<detail::core> cache_;
     std::shared_ptr<observer> observer_;
