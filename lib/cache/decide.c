@@ -21,6 +21,11 @@ struct decision {
     struct of_entry *outdated; /* a value that the flight which it has revived no longer needs */
 };
 
+static bool may_sleep(const struct of_get *get)
+{
+    return get->kind != OF_ASYNC && get->request->timeout > 0;
+}
+
 static bool is_first_try(const struct of_get *get)
 {
     return !get->waiter->restarts;
@@ -140,14 +145,15 @@ OF_NOINLINE static void follow_up_join(const struct of_get *get, const struct de
     if (joined && decision->let_go)
         of_dispatch_enter(&joined->ticket, OF_IN_TURN);
     else if (joined)
-        of_dispatch_reconsider(joined, decision->nested, decision->now);
+        of_dispatch_reconsider(joined, decision->nested && may_sleep(get), decision->now);
 }
 
 /* ---- The decision ---- */
 
 /* A get that the limits turn away receives the old value where stale_if_error allows. */
 OF_NOINLINE static void refuse_and_unlock(const struct of_get *get, const struct decision *decision,
-                                          oneflight_status status) OF_RELEASES(of_shard_lock)
+                                          oneflight_status status, bool joins)
+    OF_RELEASES(of_shard_lock)
 {
     struct of_store *store = &get->cache->store;
     struct of_outcome outcome = {0};
@@ -159,7 +165,7 @@ OF_NOINLINE static void refuse_and_unlock(const struct of_get *get, const struct
     else
         of_refuse(get->cache, status, get->result);
     of_entry_release(&store->allocator, decision->outdated);
-    if (status == ONEFLIGHT_EBUSY && !decision->flights.current)
+    if (status == ONEFLIGHT_EBUSY && !joins)
         of_dispatch_serve(&get->cache->loads);
 }
 
@@ -170,10 +176,10 @@ OF_INLINE bool borrow_if_nested(const struct of_get *get)
     if (of_unlikely(get->kind == OF_ASYNC && !is_first_try(get)))
         return get->waiter->nested;
     oneflight_cache *cache = get->cache;
-    bool nested = of_is_nested(&cache->loads, get->kind != OF_ASYNC && get->request->timeout > 0);
+    bool nested = of_is_nested(&cache->loads, may_sleep(get));
     if (nested)
         of_dispatch_lend(&cache->loads);
-    return get->waiter->nested = nested;
+    return get->waiter->nested = nested || (get->kind == OF_ASYNC && get->waiter->nested);
 }
 
 OF_HOT oneflight_load *of_decide_plain(oneflight_cache *cache, const oneflight_request *request,
@@ -224,7 +230,7 @@ oneflight_load *of_decide(const struct of_get *get)
     if (of_likely(!closed))
         status = joins ? join_load(get, &decision) : lead_load(get, &decision, has_flight, false);
     if (of_unlikely(status != ONEFLIGHT_OK)) {
-        refuse_and_unlock(get, &decision, status);
+        refuse_and_unlock(get, &decision, status, joins);
         return NULL;
     }
     of_unlock_shard(decision.shard);

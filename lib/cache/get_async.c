@@ -17,6 +17,20 @@ struct async {
     oneflight_request *saved;
 };
 
+/* The callback of a nested get, while it runs on this thread. A loader that has returned PENDING
+ * goes on in that callback, and still holds its permits, so the async gets that it makes from there
+ * are nested as well. */
+static OF_THREAD_LOCAL struct continuation {
+    const struct of_gate *gate;
+    unsigned callout_depth;
+} continuation;
+
+static bool continues_a_loader(struct of_line *line)
+{
+    return continuation.gate == line->gate && continuation.callout_depth == of_callouts.depth &&
+           of_line_has_lent(line);
+}
+
 /* The cache must still be alive: this is within the get, or a reference to a flight is held. */
 static void discard_async(void *argument)
 {
@@ -69,9 +83,13 @@ static void notify_async(struct of_waiter *waiter)
     if (resume_async(async, &result)) {
         oneflight_callback *callback = async->callback;
         void *context = async->context;
+        const struct of_gate *gate = waiter->nested ? flight->loads->line.gate : NULL;
+        struct continuation outer = continuation;
         discard_async(async);
         of_callout_begin();
+        continuation = (struct continuation){gate, of_callouts.depth};
         callback(&result, context);
+        continuation = outer;
         of_callout_end();
     }
     of_flight_release(flight);
@@ -98,6 +116,7 @@ OF_NOINLINE static oneflight_status get_async_slowly(struct of_get *get, struct 
     async->saved = NULL;
     get->waiter = &async->waiter;
     of_waiter_init(get->waiter, notify_async, get->request->queue);
+    async->waiter.nested = continues_a_loader(&cache->loads.line);
     bool done;
     of_result_unwound(result);
     OF_CLEANUP_PUSH(discard_async, async);

@@ -206,9 +206,9 @@ OF_NOINLINE static void commit_without_value(const struct commit *commit) OF_REQ
         outcome->expires_at = of_expiry(negative);
 }
 
-/* The old value may have outlived the write. It then still covers for a failure, and needs a
- * refresh in place of this one. */
-static void commit_beaten(const struct commit *commit) OF_REQUIRES(of_shard_lock)
+/* For a flight that stores nothing, because it is beaten or solo. An old value that is still there
+ * covers for a failure, and needs a refresh in place of this one. */
+static void leave_old(const struct commit *commit) OF_REQUIRES(of_shard_lock)
 {
     const struct of_terms *terms = &commit->flight->terms;
     struct of_entry *old = stored_entry(commit);
@@ -299,8 +299,7 @@ OF_NOINLINE static void commit_unjoinable(const struct commit *commit) OF_REQUIR
 {
     if (of_flight_is(commit->flight, OF_SOLO))
         commit_solo(commit);
-    else
-        commit_beaten(commit);
+    leave_old(commit);
 }
 
 void of_commit(oneflight_load *flight, struct of_shard *shard, struct of_ending *ending,

@@ -8,7 +8,7 @@
 #include "sys/reentry.h"
 #include "sys/unwind.h"
 
-/* The gate that this thread is serving. */
+/* The gates that this thread is serving. */
 static OF_THREAD_LOCAL struct of_reentry serving;
 
 /* Set while this is a loader thread with a task. */
@@ -99,11 +99,18 @@ void of_dispatch_call(struct of_ticket *first, enum of_where where)
 {
     oneflight_load *flight = of_ticket_flight(first);
     struct of_loads *loads = flight->loads;
-    if (first->refusal)
+    if (first->refusal) {
         loads->run(first, false);
-    else if (where == OF_ELSEWHERE || !of_flight_options(flight)->nonblocking_loader)
-        hand_to_pool(flight);
-    else if (where != OF_IN_TURN || (first = post_call(first)))
+        return;
+    }
+    bool blocks = !of_flight_options(flight)->nonblocking_loader;
+    /* A loader that is about to sleep for a nested load may be holding up that load's queue. */
+    bool in_turn = where == OF_IN_TURN || (where == OF_ELSEWHERE && !atomic_load(&first->nested));
+    if (!blocks && in_turn)
+        first = post_call(first);
+    if (first && (blocks || where == OF_ELSEWHERE))
+        hand_to_pool(of_ticket_flight(first));
+    else if (first)
         loads->run(first, where == OF_FOR_CALLER);
 }
 
@@ -147,7 +154,7 @@ static void watch_line(struct of_loads *loads)
 
 void of_dispatch_serve(struct of_loads *loads)
 {
-    if (serving.innermost != loads->line.gate)
+    if (!of_reentry_has(&serving, loads->line.gate))
         serve_now(loads, OF_IN_TURN);
     watch_line(loads);
 }
@@ -192,13 +199,14 @@ void of_dispatch_enter(struct of_ticket *first, enum of_where where)
     OF_CLEANUP_POP(true);
 }
 
-void of_dispatch_reconsider(oneflight_load *flight, bool nested, int64_t now)
+void of_dispatch_reconsider(oneflight_load *flight, bool holds_up_loader, int64_t now)
 {
     struct of_loads *loads = flight->loads;
     if (of_line_reconsider(&loads->line, &flight->ticket, now))
         of_dispatch_serve(loads);
     /* The thread that runs the event queue may be the very one that is about to wait. */
-    if (nested && flight->terms.queue && of_queue_withdraw(flight->terms.queue, &flight->task))
+    if (holds_up_loader && flight->terms.queue &&
+        of_queue_withdraw(flight->terms.queue, &flight->task))
         run_from_queue(&flight->task);
 }
 

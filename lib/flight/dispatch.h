@@ -14,8 +14,8 @@ enum of_where {
     OF_FOR_CALLER, /* here, and its exceptions are the caller's */
     OF_DETACHED,   /* here, and they are nobody's */
     OF_IN_TURN,    /* through its leader's event queue, or without one here */
-    /* On a loader thread. This one is about to sleep, perhaps inside a loader, and what ran on top
-     * of that loader could not wait for it. */
+    /* Through that queue, or else on a loader thread. This one is about to sleep, perhaps inside a
+     * loader, and what ran on top of that loader could not wait for it. */
     OF_ELSEWHERE,
 };
 
@@ -29,8 +29,8 @@ void of_dispatch_enter(struct of_ticket *first, enum of_where where);
  * recurse as deep as the queue is long, so an inner call leaves the work to the outer one. */
 void of_dispatch_serve(struct of_loads *loads);
 
-/* For a get that has joined the flight. */
-void of_dispatch_reconsider(oneflight_load *flight, bool nested, int64_t now);
+/* For a get that has joined the flight. It holds up a loader if it is nested and will sleep. */
+void of_dispatch_reconsider(oneflight_load *flight, bool holds_up_loader, int64_t now);
 
 /* For a flight that has ended: if it is waiting to start, finishes it instead. */
 void of_dispatch_withdraw(oneflight_load *flight);

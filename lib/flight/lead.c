@@ -131,13 +131,18 @@ OF_NOINLINE static oneflight_status admit_flight(oneflight_load *flight, struct 
     int64_t resume_at;
     if (crowded)
         of_listing_mark(&flight->listing, OF_CROWDED);
-    oneflight_status status = ONEFLIGHT_PENDING;
-    if (crowded && !lead->nested && !of_crowd_admits(flight, shard, lead->now, &resume_at))
-        flight->draft.notes |= OF_TO_HOLD_BACK;
-    else
-        status = of_line_admit(line, &flight->ticket, load);
+    bool held = crowded && !lead->nested && !of_crowd_admits(flight, shard, lead->now, &resume_at);
     /* A hit does not wait in line for its refresh. A later hit tries again. */
-    return status == ONEFLIGHT_PENDING && in_call ? ONEFLIGHT_EBUSY : status;
+    if (in_call) {
+        uint64_t hash = flight->listing.key.hash;
+        return !held && of_line_admit_or_refuse(line, &flight->ticket, load, hash, lead->now)
+                   ? ONEFLIGHT_OK
+                   : ONEFLIGHT_EBUSY;
+    }
+    if (!held)
+        return of_line_admit(line, &flight->ticket, load);
+    flight->draft.notes |= OF_TO_HOLD_BACK;
+    return ONEFLIGHT_PENDING;
 }
 
 OF_NOINLINE static void abandon_lead(oneflight_load *flight, int64_t now) OF_REQUIRES(of_shard_lock)

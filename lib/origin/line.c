@@ -100,14 +100,34 @@ OF_NOINLINE static bool take_place(struct of_line *line, struct of_grant *grant,
     return !full;
 }
 
+static struct of_demand demand_at_lead(const oneflight_options *options, struct of_applicant load)
+{
+    return (struct of_demand){.loads = options->max_loads != 0,
+                              .thread = load.needs_thread,
+                              .call = options->origin && !options->interceptor,
+                              .nested = load.nested};
+}
+
+bool of_line_admit_or_refuse(struct of_line *line, struct of_ticket *ticket,
+                             struct of_applicant load, uint64_t key_hash, int64_t now)
+{
+    oneflight_origin *origin = line->options->origin;
+    struct of_demand demand = demand_at_lead(line->options, load);
+    ticket->cohort = 1;
+    if (demand.call && of_atomic_load(&origin->down, relaxed)) {
+        lock_line(line);
+        demand.has_turn = of_origin_is_down(origin, now) &&
+                          of_breaker_take_probe(&origin->breaker, now, key_hash);
+        unlock_line(line);
+    }
+    return of_line_take(line, &ticket->grant, demand);
+}
+
 oneflight_status of_line_admit(struct of_line *line, struct of_ticket *ticket,
                                struct of_applicant load)
 {
     const oneflight_options *options = line->options;
-    struct of_demand demand = {.loads = options->max_loads != 0,
-                               .thread = load.needs_thread,
-                               .call = options->origin && !options->interceptor,
-                               .nested = load.nested};
+    struct of_demand demand = demand_at_lead(options, load);
     ticket->cohort = 1;
     if (of_likely(load.can_start && of_line_take(line, &ticket->grant, demand)))
         return ONEFLIGHT_OK;
@@ -227,12 +247,16 @@ uint64_t of_line_enter(struct of_line *line, struct of_ticket *first, enum of_de
     struct of_outlook outlook = of_line_outlook(line, to, now);
     struct of_link *ring = NULL;
     uint64_t group = ++line->gate->groups;
+    /* The loads ahead are being refused, and any probe is theirs. A newcomer that waited for that
+     * could be replaced by its own callback, and the queue would never be empty. */
+    oneflight_origin *origin = line->options->origin;
+    bool down = of_line_needs_call(line, to) && origin->queued && of_origin_is_down(origin, now);
     for (struct of_ticket *ticket = first, *next; ticket; ticket = next) {
         next = ticket->sibling;
         if (ticket->grant.generation != line->gate->generation)
             of_grant_init(&ticket->grant, line->gate->generation);
-        if (ticket->withdrawn || is_full_past_interceptor(line, ticket, to)) {
-            ticket->refusal = ONEFLIGHT_EBUSY;
+        if (down || ticket->withdrawn || is_full_past_interceptor(line, ticket, to)) {
+            ticket->refusal = down ? ONEFLIGHT_EUNAVAILABLE : ONEFLIGHT_EBUSY;
             of_group_add(refused, ticket);
             continue;
         }
@@ -251,7 +275,7 @@ uint64_t of_line_enter(struct of_line *line, struct of_ticket *first, enum of_de
         if (!line->queued++)
             of_list_append(&line->gate->lines, &line->link);
         if (of_line_needs_call(line, to))
-            line->options->origin->queued++;
+            origin->queued++;
         if (to == OF_TO_MERGE)
             plan_merge(line, ticket, &outlook, ticket->lane == OF_BACKGROUND ? linger : 0);
     }
@@ -384,6 +408,12 @@ static void lend_permit(struct of_permits *permits, struct of_grant *grant, unsi
         if (of_atomic_compare_exchange(&grant->flags, &flags, flags | lends))
             return;
     atomic_fetch_sub(&permits->lent, 1);
+}
+
+bool of_line_has_lent(struct of_line *line)
+{
+    oneflight_origin *origin = line->options->origin;
+    return atomic_load(&line->loads.lent) || (origin && atomic_load(&origin->permits.lent));
 }
 
 void of_line_lend(struct of_line *line, struct of_grant *grant)

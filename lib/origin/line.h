@@ -87,6 +87,11 @@ oneflight_status of_line_admit(struct of_line *line, struct of_ticket *ticket,
 /* For a plain miss in a limited cache. False if the load cannot have its permit at once. */
 bool of_line_admit_plain(struct of_line *line, struct of_ticket *ticket);
 
+/* For a load that cannot wait. If it gives false, the caller has to serve the queue. Such loads may
+ * be all that an origin gets, so one of them can be a probe. */
+bool of_line_admit_or_refuse(struct of_line *line, struct of_ticket *ticket,
+                             struct of_applicant load, uint64_t key_hash, int64_t now);
+
 /* Whether a key with that many loads running, of which some are stuck, may have another. Such
  * retries get at most half of the permits, and never a key's last. */
 bool of_line_admit_retry(struct of_line *line, struct of_grant *grant, size_t running);
@@ -110,6 +115,9 @@ bool of_line_release(struct of_line *line, struct of_ticket *ticket, int64_t now
 
 /* Lets nested loads use what the grant holds, until that is given back. */
 void of_line_lend(struct of_line *line, struct of_grant *grant);
+
+/* Whether a load that has lent a permit of this line's is still unfinished. */
+bool of_line_has_lent(struct of_line *line);
 
 /* When maintenance has to serve the queue; FOREVER if never. */
 static inline int64_t of_line_due(struct of_line *line)

@@ -12,6 +12,20 @@ struct candidate {
     struct of_outlook outlook;
 };
 
+/* One pass over the lines of a gate. */
+struct search {
+    int64_t now;
+    uint64_t group;
+    struct candidate best;
+    bool is_probe;
+};
+
+static bool may_take(const struct search *search, const struct of_ticket *first)
+    OF_REQUIRES(of_gate_lock)
+{
+    return search->group == OF_ANY_GROUP || search->group == first->group;
+}
+
 OF_UNCHECKED_LOCKING static struct of_line *line_at(struct of_link *link)
 {
     return OF_CONTAINER(link, struct of_line, link);
@@ -94,12 +108,13 @@ static bool is_more_pressing(const struct candidate *a, const struct candidate *
 }
 
 /* Returns tickets that are refused. Otherwise it may make `best` a call from these lanes. */
-static struct of_ticket *consider_lanes(struct of_line *line, enum of_destination to, int64_t now,
-                                        struct candidate *best, bool *is_probe)
-    OF_REQUIRES(of_gate_lock)
+static struct of_ticket *consider_lanes(struct of_line *line, enum of_destination to,
+                                        struct search *search) OF_REQUIRES(of_gate_lock)
 {
+    int64_t now = search->now;
     struct candidate candidate = {.line = line, .outlook = of_line_outlook(line, to, now)};
-    struct of_ticket *shed = shed_hopeless(line, to, &candidate.outlook);
+    struct of_ticket *shed =
+        search->group == OF_ANY_GROUP ? shed_hopeless(line, to, &candidate.outlook) : NULL;
     if (shed)
         return shed;
     oneflight_origin *origin = line->options->origin;
@@ -107,32 +122,34 @@ static struct of_ticket *consider_lanes(struct of_line *line, enum of_destinatio
     if (!down && waits_for_company(line, to))
         return NULL;
     candidate.first = of_lanes_next(&line->lanes[to], &candidate.outlook);
+    if (down && !may_take(search, candidate.first))
+        return NULL;
     candidate.most = count_startable(line, candidate.first);
-    *is_probe = down && candidate.most &&
-                of_breaker_take_probe(&origin->breaker, now, candidate.first->key_hash);
-    if (down && !*is_probe) {
+    search->is_probe = down && candidate.most &&
+                       of_breaker_take_probe(&origin->breaker, now, candidate.first->key_hash);
+    if (down && !search->is_probe) {
         struct of_group refused = {0};
         refuse_ticket(line, candidate.first, ONEFLIGHT_EUNAVAILABLE, &refused);
         return refused.first;
     }
-    if (*is_probe || (candidate.most && is_more_pressing(&candidate, best)))
-        *best = candidate;
+    if (search->is_probe || (candidate.most && is_more_pressing(&candidate, &search->best)))
+        search->best = candidate;
     return NULL;
 }
 
 /* Returns tickets that are refused. Otherwise it sets `best`, unless no call can start. */
-static struct of_ticket *search_gate(struct of_gate *gate, int64_t now, struct candidate *best,
-                                     bool *is_probe) OF_REQUIRES(of_gate_lock)
+static struct of_ticket *search_gate(struct of_gate *gate, struct search *search)
+    OF_REQUIRES(of_gate_lock)
 {
     OF_LIST_EACH (link, &gate->lines) {
         struct of_line *line = line_at(link);
         line->loads.lacking = line->threads.lacking = false;
-        of_line_update_waits(line, now);
+        of_line_update_waits(line, search->now);
         for (enum of_destination to = 0; to < OF_DESTINATIONS; to++) {
             if (!of_lanes_count(&line->lanes[to]))
                 continue;
-            struct of_ticket *refused = consider_lanes(line, to, now, best, is_probe);
-            if (refused || *is_probe)
+            struct of_ticket *refused = consider_lanes(line, to, search);
+            if (refused || search->is_probe)
                 return refused;
         }
     }
@@ -213,14 +230,14 @@ static struct of_ticket *next_with_lock(struct of_gate *gate, oneflight_origin *
                                         uint64_t group) OF_REQUIRES(of_gate_lock)
 {
     for (;;) {
-        struct candidate best = {0};
-        bool is_probe = false;
+        struct search search = {.now = now, .group = group};
+        const struct candidate *best = &search.best;
         if (origin)
             origin->permits.lacking = false;
-        struct of_ticket *refused = search_gate(gate, now, &best, &is_probe);
+        struct of_ticket *refused = search_gate(gate, &search);
         if (refused)
             return refused;
-        if (!best.first) {
+        if (!best->first) {
             int64_t rise_at =
                 origin && origin->permits.lacking ? of_origin_wait(origin, now) : ONEFLIGHT_FOREVER;
             if (rise_at <= now)
@@ -228,11 +245,11 @@ static struct of_ticket *next_with_lock(struct of_gate *gate, oneflight_origin *
             settle(gate, origin, rise_at);
             return NULL;
         }
-        if (group != OF_ANY_GROUP && best.first->group != group && !is_probe)
+        if (!may_take(&search, best->first))
             return NULL;
-        size_t count = count_exactly(&best);
-        if (take_permits(&best, count))
-            return take_call(&best, count);
+        size_t count = count_exactly(best);
+        if (take_permits(best, count))
+            return take_call(best, count);
     }
 }
 

@@ -19,7 +19,9 @@
  * Takes the next ticket and its siblings out of one of the lines at this line's gate, or returns
  * NULL. They have their permits for one call, or else a refusal: EBUSY or EUNAVAILABLE.
  *
- * With a `group` from of_line_enter, it takes only a call that begins with one of that group.
+ * With a `group` from of_line_enter, it takes only tickets that begin with one of that group. The
+ * get that has entered those thus runs no loader of another thread's, and no callback that could
+ * make the next such get. It has to serve the whole queue afterwards.
  */
 struct of_ticket *of_gate_next(struct of_line *line, int64_t now, uint64_t group);
 

@@ -152,7 +152,7 @@ static size_t run_callbacks(struct of_reclaimer *reclaimer, struct of_stripe *st
     OF_REQUIRES(of_reclaim_lock)
 {
     static OF_THREAD_LOCAL struct of_reentry reentry;
-    if (!stripe->callbacks.count || reentry.innermost == reclaimer ||
+    if (!stripe->callbacks.count || of_reentry_has(&reentry, reclaimer) ||
         of_in_observer(store_of(reclaimer)))
         return 0;
     const void *outer = of_reentry_enter(&reentry, reclaimer);

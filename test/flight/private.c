@@ -137,3 +137,20 @@ TEST(private, a_key_that_is_twice_in_a_batch_is_loaded_for_each_request)
     for (size_t i = 0; i < COUNT(requests); i++)
         CHECK_VALUE(results[i], LED, requests[i].input);
 }
+
+TEST(private, the_old_value_covers_for_the_failure_of_each_joiners_own_load)
+{
+    struct call calls[3];
+    options.nonblocking_loader = true;
+    options.stale_if_error = HOUR;
+    open_for_pages();
+    set("page", "old", SECOND);
+    jump(SECOND);
+    for (size_t i = 0; i < COUNT(calls); i++)
+        start(&calls[i], ASYNC, AS("ada"));
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        oneflight_load_set_private(loads[i], 0);
+        oneflight_load_finish(loads[i], ONEFLIGHT_ELOAD);
+        CHECK_VALUE(outcome(&calls[i]), STALE, "old");
+    }
+}

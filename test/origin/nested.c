@@ -149,3 +149,65 @@ TEST(nested, a_get_that_starts_over_inside_anothers_loader_does_not_borrow_its_p
     free_cache();
     oneflight_origin_free(options.origin);
 }
+
+static oneflight_status ask_for_row(oneflight_load *load, void *handle)
+{
+    *(oneflight_load **)handle = load;
+    ask(REQUEST("row"));
+    return ONEFLIGHT_PENDING;
+}
+
+TEST(nested, an_async_get_that_starts_over_still_runs_on_its_loaders_permit)
+{
+    oneflight_load *page;
+    use_service();
+    options.max_loads = 2;
+    open_cache();
+    ask(REQUEST("row"));
+    ask(REQUEST("page", .loader = ask_for_row, .loader_context = &page));
+    ask(REQUEST("outsider"));
+    oneflight_load_set_private(load_of_call(0, 0), 0);
+    answer_oldest(ONEFLIGHT_OK);
+    CHECK_TEXT(keys_of_call(1), "row");
+    oneflight_load_finish(page, ONEFLIGHT_NOT_FOUND);
+    close_service();
+}
+
+/* This is what a coroutine does that awaits three rows in turn. */
+static void get_next_row(oneflight_result *row, void *page)
+{
+    static size_t rows;
+    oneflight_request request = REQUEST(numbered(rows));
+    oneflight_result result;
+    if (row)
+        oneflight_release(row);
+    if (rows++ == 3)
+        oneflight_load_finish(page, oneflight_load_set(page, "page", 4));
+    else
+        CHECK_EQ(oneflight_get_async(cache, &request, &result, get_next_row, page),
+                 ONEFLIGHT_PENDING);
+}
+
+static oneflight_status get_rows_in_turn(oneflight_load *page, void *context)
+{
+    (void)context;
+    get_next_row(NULL, page);
+    return ONEFLIGHT_PENDING;
+}
+
+TEST(nested, a_pending_loader_may_make_its_next_get_from_the_callback_of_the_last)
+{
+    use_service();
+    use_origin(1, 1, 0);
+    open_cache();
+    ask(REQUEST("page", .loader = get_rows_in_turn));
+    ask(REQUEST("outsider"));
+    for (size_t i = 0; i < 3; i++) {
+        CHECK(calls_made() == i + 1 && calls_open() == 1);
+        CHECK_TEXT(keys_of_call(i), numbered(i));
+        answer_oldest(ONEFLIGHT_OK);
+    }
+    CHECK_CACHED("page", "page");
+    CHECK_TEXT(keys_of_call(3), "outsider");
+    close_service();
+}

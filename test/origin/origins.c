@@ -280,3 +280,35 @@ TEST(origins, many_threads_never_exceed_its_limit_and_none_is_stranded)
     CHECK_EQ(origin_stats().calls, 1200);
     close_service();
 }
+
+/* Such a refresh cannot queue, and the stale hits that set it off may be all that the origin gets.
+ */
+static void check_that_a_refresh_within_a_call_runs(void)
+{
+    struct script script = {.value = "new"};
+    set("a", "old", SECOND);
+    jump(2 * SECOND);
+    CHECK_VALUE(get_with(REQUEST("a", BY(&script), .flags = ONEFLIGHT_LOAD_WITHIN_CALL)), STALE,
+                "old");
+    CHECK_CACHED("a", "new");
+    CHECK(!origin_stats().down);
+}
+
+TEST(origins, a_refresh_within_a_call_runs_after_a_pause_and_as_a_probe)
+{
+    use_service();
+    use_origin(4, 4, 0);
+    options.stale_while_revalidate = HOUR;
+    open_cache();
+    ask(REQUEST("throttled"));
+    oneflight_load_pause_origin(load_of_call(0, 0), SECOND);
+    answer_oldest(ONEFLIGHT_OK);
+    check_that_a_refresh_within_a_call_runs();
+
+    for (size_t i = 0; !origin_stats().down; i++) {
+        ask(REQUEST(numbered(i)));
+        answer_oldest(ONEFLIGHT_ELOAD);
+    }
+    check_that_a_refresh_within_a_call_runs();
+    close_service();
+}
