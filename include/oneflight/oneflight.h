@@ -573,6 +573,8 @@ typedef struct oneflight_options {
      * longer finish in time gives EBUSY. A queued load starts on a loader thread. With
      * nonblocking_loader it starts through its leader's request.queue, or without one on the thread
      * that made room. A loader's own gets use that loader's permit, so they never wait for it.
+     * Those are the gets that it makes before it returns, on its own thread, and the async gets
+     * that their callbacks make in turn.
      */
     size_t max_loads;
 
