@@ -427,6 +427,8 @@ OF_NOINLINE unsigned of_policy_remove(struct of_policy *policy, struct of_entry 
         unlink_negative(&policy->negatives, entry);
         return of_was_used(entry) ? OF_MAIN : 0;
     }
+    if (policy->eviction == ONEFLIGHT_EVICTION_RECENCY)
+        of_recency_note_removal(&policy->recency, entry);
     unsigned standing = earned_standing(policy, entry);
     of_queues_remove(&policy->queues, entry);
 

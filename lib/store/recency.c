@@ -12,6 +12,10 @@ enum {
     MOST_RECENCY_MOVES = 2048,
     /* A due epoch that is older than this could wrap before the next eviction. */
     OLDEST_DUE = 192,
+    /* After a victim of this age, removals cancel adds. That ends when the shard has removed this
+     * many times its count without another eviction. */
+    OLD_VICTIM = 64,
+    CANCELLING_ROUNDS = 4,
 };
 
 /* A new value is dated one epoch ahead, so that it outlasts all that were last used before it came.
@@ -19,6 +23,11 @@ enum {
 static unsigned age_of_epoch(const struct of_recency *recency, unsigned epoch)
 {
     return (uint8_t)(atomic_load_explicit(recency->epoch, memory_order_relaxed) + 1U - epoch);
+}
+
+static unsigned age_of_entry(const struct of_recency *recency, struct of_entry *entry)
+{
+    return age_of_epoch(recency, atomic_load_explicit(&entry->used, memory_order_relaxed));
 }
 
 void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct of_entry *entry)
@@ -40,6 +49,14 @@ void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct
     of_queues_add(queues, entry, OF_MAIN, 0);
 }
 
+void of_recency_note_removal(struct of_recency *recency, struct of_entry *entry)
+{
+    if (recency->adds && (recency->cancelling || age_of_entry(recency, entry) <= 1))
+        recency->adds--;
+    if (recency->cancelling)
+        recency->cancelling--;
+}
+
 static void begin_lap(struct of_recency *recency, size_t count)
 {
     recency->has_due = recency->oldest_count > 0;
@@ -51,7 +68,7 @@ static void begin_lap(struct of_recency *recency, size_t count)
     recency->left_in_lap = (uint32_t)count;
 }
 
-struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues *queues)
+static struct of_entry *find_old_entry(struct of_recency *recency, struct of_queues *queues)
 {
     struct of_entry *victim = NULL;
     unsigned victims_age = 0;
@@ -78,12 +95,20 @@ struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues 
     return victim;
 }
 
+struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues *queues)
+{
+    struct of_entry *victim = find_old_entry(recency, queues);
+    bool is_old = age_of_entry(recency, victim) >= OLD_VICTIM;
+    recency->cancelling = is_old ? CANCELLING_ROUNDS * (uint32_t)queues->count : 0;
+    return victim;
+}
+
 /* The greatest age in each rank. The lowest rank has all older entries too. */
 static const uint8_t ages_of_ranks[OF_RANKS] = {128, 64, 48, 32, 16, 8, 4, 1};
 
 unsigned of_recency_rank(const struct of_recency *recency, struct of_entry *entry)
 {
-    unsigned age = age_of_epoch(recency, atomic_load_explicit(&entry->used, memory_order_relaxed));
+    unsigned age = age_of_entry(recency, entry);
     unsigned rank = OF_RANKS - 1;
     while (rank && age > ages_of_ranks[rank])
         rank--;

@@ -6,8 +6,11 @@
  * the main queue, evicts the entries that its last lap has shown to be among the oldest, and notes
  * the oldest of the rest for the next lap.
  *
- * Epochs are numbered modulo 256. An entry whose age has wrapped costs a wrong guess and nothing
- * else.
+ * Adds end the epochs, which are numbered modulo 256. Keys that are written again and again must
+ * not hurry them, or the ages of all other entries would wrap. So a removal cancels an add if the
+ * entry had just been used, or if the shard's victims are old enough already. Ages can still wrap
+ * in a cache that evicts nothing for a long time, which costs wrong guesses until it has turned
+ * over.
  */
 #ifndef OF_STORE_RECENCY_H
 #define OF_STORE_RECENCY_H
@@ -17,6 +20,7 @@
 struct of_recency {
     _Atomic uint8_t *epoch; /* the cache's, which all its shards advance; it orders nothing */
     uint32_t adds;          /* since this shard first saw `seen_epoch` */
+    uint32_t cancelling;    /* so many more removals each cancel an add, whatever their age */
     uint32_t left_in_lap;
     uint32_t oldest_count; /* how many of the entries passed in this lap were used in `oldest` */
     uint8_t seen_epoch, oldest;
@@ -25,6 +29,9 @@ struct of_recency {
 };
 
 void of_recency_add(struct of_recency *recency, struct of_queues *queues, struct of_entry *entry);
+
+/* Notes that an entry is leaving for a reason other than room. */
+void of_recency_note_removal(struct of_recency *recency, struct of_entry *entry);
 
 /* Returns a victim that is still in the queue, which must not be empty. */
 struct of_entry *of_recency_victim(struct of_recency *recency, struct of_queues *queues);

@@ -59,3 +59,33 @@ TEST(recency, tells_old_from_new_after_a_long_time_without_evictions)
         CHECK_EQ(cached_in_range(0, HALF) + cached_in_range(LIMIT, HALF / 2), HALF + HALF / 2);
     }
 }
+
+/* Sets new keys half a cache's worth ahead of their read, and between them writes to a few others
+ * again and again. Returns how many of the last cache's worth of reads missed. */
+static size_t misses_beside_rewrites(size_t limit, size_t rewritten, size_t per_new_key,
+                                     bool invalidates)
+{
+    uint64_t seed = 1;
+    size_t ahead = limit / 2, misses = 0;
+    open_by_recency(limit);
+    for (size_t key = 0; key < 4 * limit; key++) {
+        set_range(rewritten + key, 1, 0);
+        for (size_t i = 0; i < per_new_key; i++) {
+            size_t hot = next_below(&seed, rewritten);
+            if (invalidates)
+                invalidate(numbered(hot));
+            set_range(hot, 1, 0);
+        }
+        if (key >= 3 * limit)
+            misses += !is_cached(numbered(rewritten + key - ahead));
+    }
+    return misses;
+}
+
+TEST(recency, writes_to_other_keys_do_not_make_new_values_seem_old)
+{
+    CHECK_EQ(misses_beside_rewrites(300, 1, 40, false), 0);
+    CHECK_EQ(misses_beside_rewrites(300, 60, 30, false), 0);
+    CHECK_EQ(misses_beside_rewrites(300, 60, 30, true), 0);
+    CHECK_EQ(misses_beside_rewrites(6000, 1, 3, false), 0);
+}
