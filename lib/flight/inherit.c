@@ -3,6 +3,7 @@
 
 #include "flight/finish.h"
 #include "flight/nesting.h"
+#include "store/upkeep.h"
 
 #include <assert.h>
 
@@ -13,6 +14,7 @@ OF_UNCHECKED_LOCKING void of_loads_after_fork(struct of_loads *loads)
     loads->forked_in_call = of_calls != NULL;
     of_line_init(&loads->line, &loads->store->options, loads->generation);
     of_list_init(&loads->blocked_threads);
+    of_store_drop_reservations(loads->store);
     for (struct of_shard *shard = of_newest_shard(loads->store); shard; shard = shard->next)
         atomic_store(&shard->flights.shared, 0);
 }
@@ -62,6 +64,8 @@ static oneflight_load *disown_flight(oneflight_load *flight, struct of_shard *sh
         flight->generation--;
         atomic_fetch_sub(&flight->terms.led_in->flights.shared, 1);
     }
+    if (flight->draft.notes & OF_RESERVED)
+        flight->reserved = 0; /* of_store_drop_reservations has given that room back */
     forget_parents_waiters(flight);
     return is_lost(flight) ? of_flight_hold(flight) : NULL;
 }

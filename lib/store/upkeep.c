@@ -73,10 +73,16 @@ void of_store_resize(struct of_store *store, size_t max_entries, size_t max_byte
     of_memory_trim(&store->allocator);
 }
 
+/* Until a forked child's first call, all loads are its parent's, and their room is not counted. */
+static bool counts_reservations(struct of_store *store)
+{
+    return !(of_atomic_load(&store->state, relaxed) & OF_INHERITED);
+}
+
 size_t of_store_reserve(struct of_store *store, size_t bytes)
 {
     size_t max_bytes = atomic_load(&store->max_bytes);
-    if (max_bytes == SIZE_MAX || bytes > max_bytes)
+    if (max_bytes == SIZE_MAX || bytes > max_bytes || !counts_reservations(store))
         return 0;
     struct of_usage added = {0};
     of_usage_add_bytes(&added, 1, bytes);
@@ -87,14 +93,23 @@ size_t of_store_reserve(struct of_store *store, size_t bytes)
     return bytes;
 }
 
-void of_store_unreserve(struct of_store *store, size_t counted)
+static void free_reserved_room(struct of_store *store, size_t counted)
 {
-    if (!counted)
-        return;
     struct of_usage freed = {0};
     of_usage_add_bytes(&freed, -1, counted);
     of_store_claim(store, freed);
     atomic_fetch_sub(&store->reserved_bytes, counted);
+}
+
+void of_store_unreserve(struct of_store *store, size_t counted)
+{
+    if (counted && counts_reservations(store))
+        free_reserved_room(store, counted);
+}
+
+void of_store_drop_reservations(struct of_store *store)
+{
+    free_reserved_room(store, atomic_load(&store->reserved_bytes));
 }
 
 bool of_store_reclaim_all(struct of_store *store)

@@ -23,6 +23,10 @@ size_t of_store_reserve(struct of_store *store, size_t bytes);
 /* Gives back what of_store_reserve has counted. Any lock may be held. */
 void of_store_unreserve(struct of_store *store, size_t counted);
 
+/* Gives back all reserved room in a new child, which may never finish its parent's loads and would
+ * not store their values. It takes no lock. */
+void of_store_drop_reservations(struct of_store *store);
+
 /* Frees the entries of a closed store, which stays usable for the destructors that this calls. */
 void of_store_empty(struct of_store *store);
 

@@ -77,3 +77,29 @@ TEST(reserve, loads_that_together_exceed_max_bytes_neither_fail_nor_wait)
     CHECK_RANGE(take_peak_bytes(), 0, COUNT(loads) * 400 * KIB + 100 * KIB);
     CHECK_EQ(stats().entries, 2);
 }
+
+static void use_all_the_room(void)
+{
+    heap.may_lose = 510 * KIB;
+    CHECK_EQ(fill_and_count(), 10);
+    free_cache();
+}
+
+static void finish_and_use_all_the_room(void)
+{
+    CHECK_EQ(fill_and_count(), 10);
+    CHECK_STATUS(finish(&held, ONEFLIGHT_OK), ONEFLIGHT_OK, LED);
+    CHECK_EQ(fill_and_count(), 10);
+    free_cache();
+}
+
+TEST(reserve, a_forked_child_has_the_room_that_the_parents_loads_reserved)
+{
+    options.max_bytes = MIB;
+    open_cache();
+    CHECK(oneflight_load_reserve(lead(&held, REQUEST("a")), 500 * KIB));
+    check_exit(fork_to(use_all_the_room));
+    check_exit(fork_to(finish_and_use_all_the_room));
+    CHECK_EQ(fill_and_count(), 5);
+    CHECK_STATUS(finish(&held, ONEFLIGHT_OK), ONEFLIGHT_OK, LED);
+}
