@@ -150,7 +150,7 @@ static bool fits(struct of_store *store, const struct of_exported *value, struct
         of_charge(value->key_size, value->size, of_names_charge(value->tags, value->tag_count)));
     if (old)
         of_usage_add(&added, -1, of_entry_charge(old));
-    return !of_store_exceeded(store, of_usage_sum(of_store_usage(store), added), added);
+    return of_store_fits(store, added);
 }
 
 static oneflight_status put(struct of_store *store, struct of_shard *shard,
@@ -203,6 +203,9 @@ oneflight_status of_import(oneflight_cache *cache, const struct of_import *impor
     int64_t now = of_now(&store->clock);
     if (is_surely_dead(store, value, now) || store->options.cache_nothing)
         return ONEFLIGHT_NOT_FOUND;
+    /* A value that is over max_bytes on its own must not be copied just to be refused. */
+    if (!of_store_admits(store, value->size))
+        return ONEFLIGHT_EBUSY;
     struct of_key key = of_store_key(store, value->key, value->key_size);
     struct of_entry *entry = value->is_missing_row
                                  ? make_missing_row(store, &key, value, max_ttl, now)

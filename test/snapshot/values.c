@@ -247,6 +247,13 @@ SNAPSHOT_TEST(values, a_value_that_does_not_fit_keeps_no_smaller_one_out)
     renew(&restorer);
     CHECK_EQ(restore(FOREVER), 10);
 
+    /* The reader's buffer has to hold it, but no entry is made of it. */
+    options.max_bytes = sizeof large / 2;
+    renew(&restorer);
+    take_peak_bytes();
+    CHECK_EQ(restore(FOREVER), 10);
+    CHECK_RANGE(take_peak_bytes(), sizeof large, sizeof large * 3 / 2);
+
     options.cache_nothing = true;
     renew(&restorer);
     CHECK_EQ(restore(FOREVER), 0);
