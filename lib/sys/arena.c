@@ -82,8 +82,7 @@ struct arena {
 };
 
 static struct arena arenas[ARENAS];
-/* These lie apart from the arenas, so that an arena which is never used touches no page for them.
- */
+/* These lie apart, so that an arena which is never used touches no page for them. */
 static struct block *first_gaps[ARENAS][2][BINS];
 
 /* What the last trim left. These are hints, and order nothing. */
@@ -290,6 +289,9 @@ static void add_segment(struct arena *arena, size_t block_size) OF_REQUIRES(of_a
     bool huge_pages = huge_pages_are_worth_it();
     struct of_segment *segment =
         of_segment_map(size < LARGEST_SEGMENT ? size : LARGEST_SEGMENT, huge_pages);
+    /* Under a limit on address space or on committed memory, there may be room for one block. */
+    if (!segment)
+        segment = of_segment_map(FIRST_BLOCK + block_size + OF_ARENA_HEADER, huge_pages);
     if (!segment)
         return;
     arena->has_huge_pages |= huge_pages;
@@ -489,6 +491,17 @@ static void end_huge_pages(struct arena *arena) OF_REQUIRES(of_arena_lock)
         of_segment_end_huge_pages(OF_CONTAINER(link, struct of_segment, link));
 }
 
+/* Fork waits for an active library thread, and a trim of many gigabytes takes seconds. */
+static void give_way_to_fork(struct arena *arena) OF_REQUIRES(of_arena_lock)
+{
+    if (!of_in_background)
+        return;
+    unlock_arena(arena);
+    of_background_end();
+    of_background_begin();
+    lock_arena(arena);
+}
+
 static void trim(struct arena *arena)
 {
     size_t page = of_page_size();
@@ -500,6 +513,7 @@ static void trim(struct arena *arena)
         left -= gap->size < left ? gap->size : left;
         end_huge_pages(arena);
         clean_gap(arena, gap, page);
+        give_way_to_fork(arena);
     }
     unlock_arena(arena);
 }

@@ -41,7 +41,8 @@ bool of_arenas_resize(void *memory, size_t size);
 /* Whether so much has been freed since the last trim that another is worth its system calls. */
 bool of_arenas_have_surplus(void);
 
-/* Gives the kernel the pages in the gaps. It holds no lock while the kernel frees them. */
+/* Gives the kernel the pages in the gaps. It holds no lock while the kernel frees them, and lets
+ * a fork go ahead between two gaps. The caller holds no lock. */
 void of_arenas_trim(void);
 
 #endif

@@ -19,7 +19,7 @@
 #define MIB (1024 * KIB)
 
 static atomic_size_t made_huge, made_small, given_back; /* in bytes */
-static atomic_bool mapping_fails;
+static atomic_size_t largest_mapping = SIZE_MAX;
 static void (*_Atomic before_next_advice)(void);
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
@@ -30,7 +30,8 @@ void *__wrap_mmap(void *start, size_t size, int access, int flags, int file, off
 
 void *__wrap_mmap(void *start, size_t size, int access, int flags, int file, off_t offset)
 {
-    return mapping_fails ? MAP_FAILED : __real_mmap(start, size, access, flags, file, offset);
+    return size > largest_mapping ? MAP_FAILED
+                                  : __real_mmap(start, size, access, flags, file, offset);
 }
 
 int __wrap_madvise(void *start, size_t size, int advice)
@@ -224,15 +225,22 @@ Test(arenas, each_arena_that_is_growing_puts_huge_pages_off_by_32_mib)
 Test(arenas, without_new_segments_they_use_what_any_has_and_then_refuse)
 {
     join(spawn(open_a_segment, NULL));
-    mapping_fails = true;
+    largest_mapping = 0;
     size_t blocks = 0;
     while (of_spares_refill(64 * KIB))
         blocks++;
     CHECK(blocks >= 31);
     while (of_spares_refill(100))
         continue;
-    mapping_fails = false;
+    largest_mapping = SIZE_MAX;
     take(100);
+}
+
+Test(arenas, a_block_needs_little_more_address_space_than_its_size)
+{
+    largest_mapping = 15 * MIB;
+    for (size_t size = 10 * MIB - 64; size <= 10 * MIB; size += 8)
+        ((char *)take(size))[size - 1] = 1;
 }
 
 Test(arenas, a_surplus_is_2_mib_and_a_quarter_of_what_is_in_use)
@@ -376,4 +384,48 @@ Test(arenas, a_child_reuses_the_blocks_of_an_arena_that_was_at_rest)
 {
     gap = take(10 * KIB);
     check_exit(fork_to(reuse_inherited_block));
+}
+
+enum { GAPS = 1000 };
+
+static struct latch trim_has_begun;
+static atomic_bool has_forked, forked_during_trim;
+
+/* Holds up each step of the trim a little, until the fork is over. */
+static void dawdle(void)
+{
+    latch_open(&trim_has_begun);
+    forked_during_trim = has_forked;
+    if (forked_during_trim)
+        return;
+    of_sleep(30 * ONEFLIGHT_MILLISECOND);
+    before_next_advice = dawdle;
+}
+
+static void *trim_as_a_library_thread(void *unused)
+{
+    of_background_begin();
+    before_next_advice = dawdle;
+    of_arenas_trim();
+    of_background_end();
+    return unused;
+}
+
+Test(arenas, fork_does_not_wait_for_the_whole_of_a_trim)
+{
+    static void *blocks[GAPS];
+    const size_t size = 2 * (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; i < GAPS; i++) {
+        blocks[i] = take(size);
+        take(2 * KIB);
+    }
+    for (size_t i = 0; i < GAPS; i++)
+        give(blocks[i], size);
+    pthread_t thread = spawn(trim_as_a_library_thread, NULL);
+    latch_wait(&trim_has_begun);
+    pid_t child = fork_to(of_arenas_trim);
+    has_forked = true;
+    join(thread);
+    check_exit(child);
+    CHECK(forked_during_trim);
 }
