@@ -6,11 +6,12 @@
 
 #include <assert.h>
 
-/* This is never called. Its address, in place of a box's destructor, marks a kept value. */
+/* This is never called. Its address, in place of a box's destructor, marks a kept value. It is not
+ * empty, because a linker may fold it with an equal function, such as a program's destructor. */
 static void is_kept(void *unused)
 {
     (void)unused;
-    assert(false);
+    abort();
 }
 
 /* ---- The layout ---- */

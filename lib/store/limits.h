@@ -11,9 +11,9 @@
  * write to the total for every miss, so a shard may keep some:
  *
  * - Far from a limit it takes a loan, which serves many stores. All loans against a limit are
- * recalled before anything is evicted for that limit.
+ *   recalled before anything is evicted for that limit.
  * - At max_bytes it keeps what its victims had beyond the need, up to a 64th of its share. That
- * room is not recalled, so a value may then be evicted although a 64th of max_bytes is unused.
+ *   room is not recalled, so a value may then be evicted although a 64th of max_bytes is unused.
  */
 #ifndef OF_STORE_LIMITS_H
 #define OF_STORE_LIMITS_H

@@ -7,8 +7,8 @@
  *
  * 1. It owns an aligned run of slots whose length is a power of two, or none. For each of them,
  *    `shards` names it and `roots` names its table. Every slot has exactly one owner.
- * 2. Its table has the entries whose keys are in those slots, at most one for each key, and holds
- * one reference to each. Its flight table has the loads of those keys.
+ * 2. Its table has the entries whose keys are in those slots, at most one for each key, and
+ *    holds one reference to each. Its flight table has the loads of those keys.
  * 3. Its policy has exactly the entries of its table.
  * 4. The tags of those entries, and of the failures that they remember, are in the tag index.
  * 5. No entry dies before the time that the table's expiry index has for its group. The earliest of

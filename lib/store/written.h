@@ -26,7 +26,7 @@ void of_hashes_add(struct of_hashes *set, const oneflight_allocator *allocator, 
 bool of_hashes_have(const struct of_hashes *set, uint64_t hash);
 void of_hashes_clear(struct of_hashes *set, const oneflight_allocator *allocator);
 
-/* No other lock is taken under it. */
+/* Only the allocator's locks are taken under it. */
 OF_LOCK_KIND(of_written_lock);
 
 struct of_written {
