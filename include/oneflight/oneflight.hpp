@@ -68,7 +68,10 @@ public:
                 run_ = [shared =
                             std::make_shared<const bare>(std::move(detail::unwrapped(function)))](
                            detail::core &core, oneflight_load *native) {
-                    return loading::run(core, native, *shared, nullptr);
+                    if constexpr (loading::template is_coroutine<bare>())
+                        return loading::run(core, native, *shared, shared);
+                    else
+                        return loading::run(core, native, *shared, nullptr);
                 };
         }
 

@@ -148,6 +148,44 @@ Test(lifetimes, a_promise_keeps_the_key_that_its_loader_was_given)
     CHECK(*seen == std::string(100, 'k'));
 }
 
+// The layer knows a coroutine by its return type, so C++17 can stand in for one.
+Test(lifetimes, a_coroutine_keeps_its_captures_past_its_answer_and_its_cache)
+{
+    using task = std::tuple<>;
+    oneflight::options options;
+    options.nonblocking_loader = true;
+    for (bool is_for_one_get : {false, true}) {
+        std::optional<names::promise> in_frame;
+        std::weak_ptr<int> capture;
+        auto coroutine = [&, owned = std::make_shared<int>()](const int &,
+                                                              const names::promise &answer) {
+            capture = owned;
+            in_frame = answer;
+            return task();
+        };
+        if (is_for_one_get)
+            names(options).get_async(1, std::move(coroutine), [](const names::result &) {});
+        else
+            names(std::move(coroutine), options).try_get(1, 0s);
+        in_frame->set_value("late");
+        CHECK(!capture.expired());
+        in_frame.reset();
+        CHECK(capture.expired());
+    }
+
+    names cache(options);
+    std::optional<names::promise> in_frame;
+    auto capture = std::make_shared<int>();
+    auto answers_at_once = [&in_frame, capture](const int &, const names::promise &answer) {
+        in_frame = answer;
+        answer.set_value("v");
+        return task();
+    };
+    CHECK(*cache.get(1, std::move(answers_at_once)) == "v" && capture.use_count() == 2);
+    in_frame.reset();
+    CHECK(capture.use_count() == 1);
+}
+
 Test(lifetimes, a_queue_that_outlives_the_cache_still_delivers)
 {
     lifetimes::scene scene;

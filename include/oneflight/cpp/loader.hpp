@@ -85,7 +85,19 @@ template <class Key, class Value, class Codec> struct loading {
         return fits;
     }
 
-    // Runs a loader within the gate. A promise holds `owner`, which may be null, until it answers.
+    // A loader that takes a promise has nothing to return, unless it is a coroutine.
+    template <class Function> static constexpr bool is_coroutine()
+    {
+        if constexpr (form_of<const Function &>() == form::with_promise)
+            return !std::is_void_v<
+                std::invoke_result_t<const Function &, const Key &, promise_type>>;
+        else
+            return false;
+    }
+
+    // Runs a loader within the gate. `owner` keeps the loader alive, and may be null. A promise
+    // holds it until it answers. A coroutine uses its captures until it ends, which may be after
+    // its answer or its cache, so its promise holds `owner` until the last copy is destroyed.
     template <class Function>
     static oneflight_status run(core &cache, oneflight_load *native, const Function &loader,
                                 [[maybe_unused]] const std::shared_ptr<const void> &owner)
@@ -95,6 +107,8 @@ template <class Key, class Value, class Codec> struct loading {
             std::optional<promise_type> answer;
             auto thrown = thrown_by([&] {
                 auto kept = std::make_shared<kept_key>(key_of(native));
+                if constexpr (is_coroutine<Function>())
+                    kept->coroutine = owner;
                 answer.emplace(std::make_shared<pending_load>(cache, native, kept, owner));
                 loader(kept->key, promise_type(*answer));
             });
@@ -124,6 +138,7 @@ template <class Key, class Value, class Codec> struct loading {
 
         const std::string bytes;
         const Key key;
+        std::shared_ptr<const void> coroutine; // the loader itself, if it is one
     };
 
     static void set(oneflight_load *native, std::optional<Value> value)
