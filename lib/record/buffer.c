@@ -85,7 +85,7 @@ OF_INLINE uint64_t advance_time(struct of_buffer *buffer, int64_t time)
     return of_zigzag(difference);
 }
 
-/* NULL after the last. */
+/* Returns one of the event's tags, or NULL if the index is past the last. */
 static const char *tag_at(const struct of_event *event, size_t index)
 {
     if (event->tagged_load)
@@ -93,7 +93,7 @@ static const char *tag_at(const struct of_event *event, size_t index)
     return index < event->tag_count ? event->tags[index] : NULL;
 }
 
-/* It stops counting at a size for which no buffer has room. */
+/* Adds up the tags with their NULs, but stops at a size for which no buffer has room. */
 static size_t size_of_tags(const struct of_event *event)
 {
     size_t size = 0;

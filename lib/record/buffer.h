@@ -11,7 +11,7 @@
 
 enum { OF_BUFFER_SIZE = OF_RECORDING_BLOCK_SIZE };
 
-/* All zeros, but for `bytes` and `time`, is an empty buffer. */
+/* To make an empty buffer, zero it and then set `bytes` and `time`. */
 struct of_buffer {
     /* The appending thread writes these. `appended` and `drained` count bytes, and wrap around. */
     _Alignas(OF_CACHE_LINE) _Atomic uint32_t appended;

@@ -12,7 +12,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* The last record is short. Padding before it can take another 131 bytes and a second block. */
+/* This much of the file is kept for the record that ends it. That record is short, but padding
+ * before it can take another 131 bytes and a second block. */
 enum { RESERVE = 192 };
 
 static void write_all(struct of_recording_file *file, const void *bytes, size_t size)

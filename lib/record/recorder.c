@@ -144,7 +144,7 @@ static void drain_channels(struct of_recorder *recorder)
     atomic_fetch_add_explicit(&recorder->round, 1, memory_order_relaxed);
 }
 
-/* Waits until the next round is due. False if the recording is to stop. */
+/* Waits until the next round is due, and returns false if the recording is to stop. */
 static bool await_round(struct of_recorder *recorder)
 {
     OF_LOCK(&recorder->lock, of_recorder_lock);

@@ -56,15 +56,15 @@ OF_INLINE bool of_observed(struct of_store *store)
     return of_unlikely(atomic_load_explicit(&store->state, memory_order_relaxed) & OF_OBSERVED);
 }
 
-/* NULL if the cache has never had a subscriber. */
+/* Returns NULL if the cache has never had a subscriber. */
 static inline struct of_observers *of_observers(struct of_store *store)
 {
     return atomic_load_explicit(&store->observers, memory_order_acquire); /* from _ensure */
 }
 
-/* NULL without memory. */
+/* Makes the cache's observers if it has none yet, and returns them, or NULL without memory. */
 struct of_observers *of_observers_ensure(struct of_store *store);
-/* There must be no sink and no running call. */
+/* The sink must have been removed, and no call of the observer may be running. */
 void of_observers_free(struct of_store *store);
 
 /* These do what oneflight_observe promises. */
@@ -72,7 +72,7 @@ oneflight_status of_observer_start(struct of_store *store, oneflight_observer *o
                                    void *context);
 oneflight_status of_observer_stop(struct of_store *store);
 
-/* With NULL, it returns once no thread is in the old sink. */
+/* Sends the events to `sink`. If that is NULL, it returns once no thread is in the old sink. */
 void of_sink_set(struct of_observers *observers, struct of_sink *sink);
 
 /* Whether this thread is inside a call of the cache's observer. */

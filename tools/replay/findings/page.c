@@ -36,7 +36,7 @@ static const char head[] =
     ".live circle { fill: transparent; stroke: #d97706; stroke-width: 2; }\n"
     "</style>\n";
 
-/* For text between tags. None of the user's goes into an attribute. */
+/* Escapes text that stands between tags. No text of the user's goes into an attribute. */
 static void print_escaped(const char *bytes, size_t size)
 {
     char *text = key_text(bytes, size, SHOWN_KEY_SIZE);

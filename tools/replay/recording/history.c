@@ -338,7 +338,7 @@ static void follow_step(struct history *history, struct step *step)
     }
 }
 
-/* For a get that came before the key's first load or set. */
+/* Chooses the value for a get that came before the key's first load or set. */
 static uint32_t earliest_value(const struct history *history, uint32_t key, uint32_t typical)
 {
     if (history->states[key].first_value)
