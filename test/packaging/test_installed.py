@@ -4,7 +4,6 @@ import re
 
 from common import CC, CXX, SOURCE, STRICT, VERSION, InstalledCase, attempt, module_of, run
 
-
 class Installed(InstalledCase):
     def consumers(self):
         yield self.consumer / "oneflight.cpp", "oneflight"
@@ -61,7 +60,7 @@ class Installed(InstalledCase):
                     # Debian has no static uriparser, so only our own libraries are linked in.
                     flags = [re.sub("^-l(oneflight.*)", r"-l:lib\1.a", flag) for flag in flags]
                 else:
-                    flags.insert(0, "-static")
+                    flags = ["-static", "-Wl,--fatal-warnings", *flags]
                 run(self.compile(source, *flags))
 
     def test_find_package_from_c(self):
