@@ -14,7 +14,8 @@ static pthread_key_t exit_key;
 static struct of_link all_spares OF_GUARDED_BY(of_process_lock) = {&all_spares, &all_spares};
 
 /* Frees spares until there is that much room. The sizes take turns, so that none which has gone out
- * of use keeps its share for good. */
+ * of use keeps its share for good. A size that loses spares goes back to small refills. Otherwise
+ * the stock of many sizes would not fit, and each refill would push out the one before. */
 static void make_room(struct of_spares *spares, size_t room)
 {
     struct of_spare *chain = NULL;
@@ -27,6 +28,7 @@ static void make_room(struct of_spares *spares, size_t room)
         }
         spares->first[size_class] = spare->next;
         spares->room += size_class + 1;
+        spares->refill_bits[size_class] = 0;
         spare->next = chain;
         chain = spare;
     }

@@ -22,7 +22,7 @@ add_dependencies(test-sys-unload-static static-plugin)
 # These parts are compiled on their own, so that the linker can divert the calls between them.
 set(parts arena.c fork.c heap.c os.c segment.c spares.c timer.c)
 list(TRANSFORM parts PREPEND "${PROJECT_SOURCE_DIR}/lib/sys/")
-oneflight_add_suite(test-sys-parts SOURCES parts/arena.c parts/timer.c ${parts}
+oneflight_add_suite(test-sys-parts SOURCES parts/arena.c parts/spares.c parts/timer.c ${parts}
     LIBRARIES test_rig oneflight_private)
 target_link_options(test-sys-parts PRIVATE
     LINKER:--wrap=madvise,--wrap=mmap,--wrap=of_monotonic_now)
