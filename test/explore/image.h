@@ -7,7 +7,7 @@
 #define EXPLORE_IMAGE_H
 
 struct thread_locals {
-    unsigned char bytes[256];
+    unsigned char bytes[512];
 };
 
 /* Call before the library is first used. */
