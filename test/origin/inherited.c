@@ -88,6 +88,7 @@ static oneflight_status add_a_tag(oneflight_load *load, void *context)
     interrupt_at(ALLOCATION, 1, stay_until_fork_waits);
     CHECK_OK(oneflight_load_add_tag(load, "t"));
     check_interrupted();
+    latch_wait(&stuck.latch); /* or fork could catch it with the script's own lock */
     return run_script(load, context);
 }
 

@@ -411,6 +411,12 @@ static void *trim_as_a_library_thread(void *unused)
     return unused;
 }
 
+static void trim_the_rest(void)
+{
+    before_next_advice = NULL;
+    of_arenas_trim();
+}
+
 Test(arenas, fork_does_not_wait_for_the_whole_of_a_trim)
 {
     static void *blocks[GAPS];
@@ -423,7 +429,7 @@ Test(arenas, fork_does_not_wait_for_the_whole_of_a_trim)
         give(blocks[i], size);
     pthread_t thread = spawn(trim_as_a_library_thread, NULL);
     latch_wait(&trim_has_begun);
-    pid_t child = fork_to(of_arenas_trim);
+    pid_t child = fork_to(trim_the_rest);
     has_forked = true;
     join(thread);
     check_exit(child);
