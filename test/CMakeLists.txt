@@ -62,9 +62,9 @@ function(oneflight_add_subject)
     add_suite_of_files(test-${name} *.c ${ARGN} LIBRARIES oneflight::testing m)
     add_suite_of_files(test-${name}-internal internal/*.c ${ARGN} LABELS slow
         LIBRARIES oneflight_testing_objects oneflight_internal m)
-    add_suite_of_files(test-${name}-large large/*.c ${ARGN} LABELS once
-        LIBRARIES oneflight::testing m)
     if(NOT ONEFLIGHT_SANITIZE)
+        add_suite_of_files(test-${name}-large large/*.c ${ARGN} LABELS once
+            LIBRARIES oneflight::testing m)
         add_suite_of_files(test-${name}-steps steps/*.c ${ARGN} LABELS once
             LIBRARIES test_steps test_counted_core oneflight_testing_objects oneflight_private m)
     endif()

@@ -12,6 +12,8 @@
 #include "flight/wait.h"
 #include "sys/unwind.h"
 
+#include <assert.h>
+
 /* So many keys are looked up side by side, so that their cache misses overlap. */
 enum { KEYS_AT_ONCE = 16 };
 

@@ -29,7 +29,7 @@ static oneflight_duration share_of(oneflight_duration whole, double share)
 /* In [0, 1). Hashing the key with the time needs no generator state that threads would share. */
 static double random_share(uint64_t hash, int64_t now)
 {
-    return (double)(XXH3_64bits_withSeed(&now, sizeof now, hash) >> 11) * 0x1p-53;
+    return (double)(of_hash(hash, &now, sizeof now) >> 11) * 0x1p-53;
 }
 
 /* The share of a TTL by which refreshing is ahead, for a value that must be served for a while. */

@@ -24,7 +24,9 @@ class Source(ScratchCase):
 
     def test_plain_build_needs_neither_cxx_nor_pkg_config(self):
         folder, prefix = self.scratch / "plain", self.scratch / "with space" / "prefix"
-        output = run(CMAKE, "-S", self.repository, "-B", folder, *BARE_MACHINE)
+        # The build that runs this test has been through the optimiser, which takes a minute.
+        unoptimised = "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG"
+        output = run(CMAKE, "-S", self.repository, "-B", folder, unoptimised, *BARE_MACHINE)
         self.assertIn("skipping the tests: missing pkg-config, criterion", output)
         self.assertIn("CMAKE_BUILD_TYPE:STRING=Release", (folder / "CMakeCache.txt").read_text())
         build(folder)
