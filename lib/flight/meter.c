@@ -45,7 +45,7 @@ bool of_meter_end(oneflight_load *flight, oneflight_status status, int64_t now)
         if (succeeded)
             atomic_store_explicit(&batch->succeeded, true, memory_order_relaxed);
         if (of_atomic_fetch_sub(&batch->unfinished, 1, acq_rel) != 1)
-            return false;
+            return draft->notes & OF_SAMPLED; /* a pause refuses the queue without waiting */
         succeeded = atomic_load_explicit(&batch->succeeded, memory_order_relaxed);
     }
     of_pace_observe(&flight->loads->line.loader_pace, of_time_until(now, draft->started_at));

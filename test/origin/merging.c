@@ -58,6 +58,17 @@ TEST(merging, a_load_waits_for_the_delay_unless_others_fill_a_batch)
     close_service();
 }
 
+TEST(merging, a_pause_refuses_the_queue_before_the_rest_of_its_call_has_finished)
+{
+    open_merging(1, 2, HOUR);
+    ask_range(0, 3);
+    CHECK(calls_made() == 1 && size_of_call(0) == 2);
+    oneflight_load_pause_origin(load_of_call(0, 0), SECOND);
+    answer_load(0, 0, ONEFLIGHT_OK);
+    CHECK(answers.values == 1 && answers.unavailable == 1);
+    close_service();
+}
+
 TEST(merging, the_delay_never_costs_a_load_its_time)
 {
     options.load_timeout = SECOND;
