@@ -126,7 +126,8 @@ TEST(crowding, a_small_cache_splits_with_its_limit_exact_and_merges_once_it_is_c
     CHECK_EQ(cached_in_range(0, 3 * (size_t)CROWDING_STORES), 1000);
     advance(SECOND);
     size_t split = heap.live;
-    CHECK_RANGE(split, as_one + 15 * KIB, as_one + 60 * KIB); /* each shard has a page for its ghost */
+    CHECK_RANGE(split, as_one + 15 * KIB,
+                as_one + 60 * KIB); /* each shard has a page for its ghost */
     advance(MINUTE);
     set_range(0, 2000, FOREVER);
     advance(MINUTE);

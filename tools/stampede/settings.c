@@ -45,7 +45,8 @@ static struct poptOption traffic_flags[] = {
      "distinct keys (default: 200 in the stampede and the outage, 1000 in the overload, or else "
      "10000)",
      "N"},
-    {"duration", 0, REAL, &settings.duration, SECONDS, "length of each run; a cold start ends with its last key", "SECONDS"},
+    {"duration", 0, REAL, &settings.duration, SECONDS,
+     "length of each run; a cold start ends with its last key", "SECONDS"},
     {"drain", 0, REAL, &settings.drain, SECONDS,
      "time after that for late requests, before they are abandoned", "SECONDS"},
     POPT_TABLEEND,

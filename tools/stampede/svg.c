@@ -121,7 +121,8 @@ static void draw_rates(FILE *file, const struct comparison *comparison,
 
 static void draw_recovery(FILE *file, int x, int run, oneflight_duration recovery)
 {
-    static const char *const headings[RUN_COUNT] = {"No limit", "An origin", "An origin, merged loads"};
+    static const char *const headings[RUN_COUNT] = {"No limit", "An origin",
+                                                    "An origin, merged loads"};
     fprintf(file, "<text x='%d' y='70' font-size='14' font-weight='bold' fill='%s'>%s</text>\n", x,
             colours[run], headings[run]);
     fprintf(file, "<text x='%d' y='87' fill='%s'>", x, colours[run]);
