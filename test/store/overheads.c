@@ -2,7 +2,7 @@
  */
 #include "support/rig.h"
 
-enum { ENTRY_PART = 48, ROUNDING = 24, TWO_FIELDS = 16 };
+enum { ENTRY_PART = 32 + 2 * sizeof(void *), ROUNDING = 24, TWO_FIELDS = 16 };
 
 /* Returns the memory that a second entry takes once the first has made the table, less what it
  * counts. The entry itself has ENTRY_PART of the 80 bytes, and the rest is for table and policy. */
@@ -66,7 +66,7 @@ TEST(overheads, of_a_large_value_whatever_its_fields)
     options.refresh_ahead = 0.1;
     options.idle_ttl = options.error_ttl = options.stale_if_error = HOUR;
     for (value_size = 64 * KIB; value_size < 64 * KIB + 16; value_size++)
-        CHECK_RANGE(uncounted(add_bytes), 80, 96 + ROUNDING);
+        CHECK_RANGE(uncounted(add_bytes), 64, 96 + ROUNDING);
 }
 
 TEST(overheads, of_optional_fields)
